@@ -1,0 +1,133 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "emulator/lanes.h"
+#include "emulator/machine/warp.h"
+#include "emulator/type.h"
+
+namespace ws::emulator {
+
+class Scope;
+struct Instruction;
+struct Operand;
+struct Statement;
+
+/// Runs a decoded instruction for the lanes that reached it and pass its guard, never none.
+using Execute = std::function<void(Warp& warp, LaneMask lanes)>;
+
+/// `[base + offset]`.
+struct Address {
+  Slot base = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t mask = ~std::uint64_t{0};  // The width of the base register.
+  Space space = Space::generic;
+
+  [[nodiscard]] std::uint64_t of(Warp& warp, int lane) const {
+    return (warp[base][lane] + offset) & mask;
+  }
+};
+
+/// A predicate operand, `p` or `!p`.
+struct Predicate {
+  Slot slot = 0;
+  bool negated = false;
+
+  [[nodiscard]] bool of(Warp& warp, int lane) const {
+    return ((warp[slot][lane] & 1U) != 0) != negated;
+  }
+};
+
+/// One PTX statement being decoded. A mnemonic's function takes modifiers, in any order, and
+/// operands, left to right. Whatever it leaves, or asks for in vain, makes the statement
+/// `unsupported`: nothing is skipped.
+///
+///     Execute decode_popc(Decoder& in) {
+///       const Type type = in.type({Type::b32, Type::b64});
+///       const Slot d = in.destination();
+///       const Slot a = in.source(type);
+///       return [=](Warp& warp, LaneMask lanes) { ... warp[d][lane] = ... warp[a][lane] ... };
+///     }
+class Decoder {
+ public:
+  Decoder(const Statement& statement, std::string_view mnemonic, Scope& scope,
+          Instruction& instruction);
+
+  /// The registered name that matched, for functions that serve several.
+  [[nodiscard]] std::string_view mnemonic() const { return mnemonic_; }
+  /// The module's `.target`: 90 for `sm_90a`.
+  [[nodiscard]] int sm() const;
+
+  // Modifiers are spelled without their dot. Each call takes the leftmost that fits.
+  bool accept(std::string_view modifier);
+  void expect(std::string_view modifier);
+  std::optional<std::string_view> accept_any(std::initializer_list<std::string_view> choices);
+  std::string_view expect_any(std::initializer_list<std::string_view> choices);
+  /// Takes the leftmost modifier that starts with `prefix`, such as a shape for "m64n".
+  std::optional<std::string_view> accept_prefix(std::string_view prefix);
+  /// The modifiers not yet taken, in the order written.
+  [[nodiscard]] const std::vector<std::string_view>& modifiers() const { return modifiers_; }
+  /// Takes the leftmost type, which must be one of `allowed` if any are given.
+  Type type(std::initializer_list<Type> allowed = {});
+  /// Takes the leftmost state space, or gives `generic`.
+  Space space();
+
+  /// How many operands are not yet taken.
+  [[nodiscard]] std::size_t operands_left() const;
+  [[nodiscard]] bool next_is_vector() const;
+  [[nodiscard]] bool next_is_immediate() const;
+  [[nodiscard]] bool next_is_predicate() const;
+  [[nodiscard]] bool next_is_address() const;
+
+  /// A register, or `_`, which gets a slot that nothing reads.
+  Slot destination();
+  /// `d` or `d|p`. A missing `p` is treated as `_`.
+  std::pair<Slot, Slot> destination_pair();
+  /// `{a, b, ...}`, or a lone operand as a vector of one. A nonzero `count` is required.
+  std::vector<Slot> destinations(std::size_t count = 0);
+  /// A register, special register, variable's address or immediate, which is encoded as `type`.
+  Slot source(Type type);
+  std::vector<Slot> sources(Type type, std::size_t count = 0);
+  Predicate predicate();
+  std::int64_t immediate();
+  Address address(Space space);
+  /// `[address, {c0, c1, ...}]`, as tensor copies spell a tensor map and coordinates in it.
+  std::pair<Address, std::vector<Slot>> address_with_coordinates();
+
+  /// For `.aligned` instructions: lanes wait here until the whole warp has arrived, and the
+  /// instruction runs with all 32 or faults.
+  void require_whole_warp();
+
+  /// Refuses the statement. The report quotes it, so `why` need not.
+  [[noreturn]] void fail(const std::string& why) const;
+
+  // For control flow and `mov`, which need more than values.
+  const Operand& next_operand();
+  [[nodiscard]] Scope& scope() const { return *scope_; }
+  [[nodiscard]] Instruction& instruction() const { return *instruction_; }
+  Slot source_of(const Operand& operand, Type type);
+  Slot destination_of(const Operand& operand);
+
+  /// Fails if a modifier or operand was not taken.
+  void finish() const;
+
+ private:
+  [[nodiscard]] const Operand* peek() const;
+  Address address_of(const Operand& operand, Space space);
+
+  const Statement* statement_;
+  std::string_view mnemonic_;
+  Scope* scope_;
+  Instruction* instruction_;
+  std::vector<std::string_view> modifiers_;
+  std::size_t next_ = 0;
+};
+
+}  // namespace ws::emulator

@@ -1,0 +1,33 @@
+#include "emulator/instructions/instruction_set.h"
+
+#include <array>
+#include <unordered_map>
+
+namespace ws::emulator {
+namespace {
+
+constexpr std::array families{
+    control_instructions,
+};
+
+std::unordered_map<std::string_view, Mnemonic> index_by_name() {
+  std::unordered_map<std::string_view, Mnemonic> index;
+  for (const auto family : families) {
+    for (const Mnemonic& mnemonic : family()) index.emplace(mnemonic.name, mnemonic);
+  }
+  return index;
+}
+
+}  // namespace
+
+const Mnemonic* find_mnemonic(std::string_view opcode) {
+  static const auto index = index_by_name();
+  while (true) {
+    if (const auto found = index.find(opcode); found != index.end()) return &found->second;
+    const std::size_t dot = opcode.rfind('.');
+    if (dot == std::string_view::npos) return nullptr;
+    opcode = opcode.substr(0, dot);
+  }
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "emulator/decode/decoder.h"
+
+namespace ws::emulator {
+
+struct Mnemonic {
+  /// May hold dots ("cp.async.bulk"): the longest name that starts a statement decodes it.
+  std::string_view name;
+  Execute (*decode)(Decoder& in);
+};
+
+using Mnemonics = std::vector<Mnemonic>;
+
+/// The mnemonic that decodes `opcode` ("ld.global.f32"), or null. Each file in this folder defines
+/// one `Mnemonics <family>_instructions()`, which is declared here and listed in this function.
+const Mnemonic* find_mnemonic(std::string_view opcode);
+
+Mnemonics control_instructions();
+
+}  // namespace ws::emulator

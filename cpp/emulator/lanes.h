@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+namespace ws::emulator {
+
+inline constexpr int warp_size = 32;
+
+/// A set of a warp's lanes, lane 0 in bit 0.
+using LaneMask = std::uint32_t;
+inline constexpr LaneMask all_lanes = ~LaneMask{0};
+
+/// One register across a warp. A value sits in the low bits, and the bits above its width are
+/// unspecified, so readers truncate. A predicate is 0 or 1.
+using Lanes = std::array<std::uint64_t, warp_size>;
+
+/// An index into a warp's registers. Immediates, addresses of variables and special registers
+/// have slots too, so an instruction reads every operand the same way. A `.b128` register takes
+/// two in a row, the low half first.
+using Slot = std::uint32_t;
+
+constexpr LaneMask lane_bit(int lane) { return LaneMask{1} << lane; }
+constexpr bool has_lane(LaneMask lanes, int lane) { return (lanes >> lane & 1U) != 0; }
+constexpr int first_lane(LaneMask lanes) { return std::countr_zero(lanes); }
+
+/// `for (int lane : each_lane(mask))` visits the lanes of a mask in order.
+class LaneRange {
+ public:
+  explicit constexpr LaneRange(LaneMask lanes) : lanes_(lanes) {}
+
+  [[nodiscard]] constexpr LaneRange begin() const { return *this; }
+  [[nodiscard]] static constexpr LaneRange end() { return LaneRange(0); }
+  constexpr int operator*() const { return first_lane(lanes_); }
+  constexpr void operator++() { lanes_ &= lanes_ - 1; }
+  constexpr bool operator==(const LaneRange&) const = default;
+
+ private:
+  LaneMask lanes_;
+};
+
+constexpr LaneRange each_lane(LaneMask lanes) { return LaneRange(lanes); }
+
+}  // namespace ws::emulator

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+
+#include "emulator/lanes.h"
+#include "emulator/type.h"
+
+namespace ws::emulator {
+
+struct WarpState;
+
+/// Why some lanes cannot go on yet.
+struct Wait {
+  /// Asked again and again. Returns true once the wait is over, having done what is left of the
+  /// instruction.
+  std::function<bool()> try_finish;
+  /// For the deadlock report: "waits for ...", with what is still missing.
+  std::function<std::string()> describe;
+};
+
+/// A warp as an instruction sees it. Synchronisation and asynchronous work need more of the
+/// machine, and reach it through `state()`.
+class Warp {
+ public:
+  Warp(WarpState& state, Lanes* registers, int index)
+      : state_(&state), registers_(registers), index_(index) {}
+
+  Lanes& operator[](Slot slot) { return registers_[slot]; }
+
+  /// Which warp of its block this is.
+  [[nodiscard]] int index() const { return index_; }
+  [[nodiscard]] WarpState& state() const { return *state_; }
+
+  /// An ordinary load or store by one lane, fully checked. `address` must be a multiple of the
+  /// size, which is a power of two.
+  void load(int lane, Space space, std::uint64_t address, std::span<std::byte> bytes);
+  void store(int lane, Space space, std::uint64_t address, std::span<const std::byte> bytes);
+
+  /// Orders the memory accesses of `lanes`, as `bar.warp.sync` does.
+  void synchronize(LaneMask lanes);
+
+  /// Holds `lanes` after the current instruction until the wait finishes, which may be at once.
+  void suspend(LaneMask lanes, Wait wait);
+
+  /// Tells the user, once for each instruction, without stopping the kernel.
+  void warn(const std::string& message);
+
+ private:
+  WarpState* state_;
+  Lanes* registers_;
+  int index_;
+};
+
+}  // namespace ws::emulator
