@@ -1,0 +1,1 @@
+"""The C++ core: one submodule for each of its folders."""

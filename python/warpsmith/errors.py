@@ -1,0 +1,87 @@
+"""The errors that Warpsmith raises for a user's mistake, and how they are shown."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+from collections.abc import Callable, Sequence
+from typing import ParamSpec, TypeVar
+
+from warpsmith._core.support import Span
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+class CompileError(ValueError):
+    """A mistake in a kernel: its cause, its place in the source, and a way out."""
+
+    def __init__(
+        self, cause: str, span: Span | None = None, *, notes: Sequence[str] = (), help: str = ""
+    ) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.span = span
+        self.notes = list(notes)
+        self.help = help
+
+    @property
+    def file(self) -> str | None:
+        return self.span.file if self.span else None
+
+    @property
+    def line(self) -> int | None:
+        return self.span.line if self.span else None
+
+    @property
+    def source_line(self) -> str:
+        """The text of the line at fault, or "" if it cannot be read."""
+        return linecache.getline(self.span.file, self.span.line).rstrip() if self.span else ""
+
+    def __str__(self) -> str:
+        lines = [self.cause]
+        if span := self.span:
+            lines = [f"{span.file}:{span.line}:{span.column + 1}: error: {self.cause}"]
+            lines += excerpt(span)
+        lines += [f"  note: {note}" for note in self.notes]
+        if self.help:
+            lines.append(f"  help: {self.help}")
+        return "\n".join(lines)
+
+    def __reduce__(self) -> tuple[type[CompileError], tuple[str]]:
+        # Another process may not have the source, so the rendered text travels.
+        return CompileError, (str(self),)
+
+
+class ArgumentError(ValueError):
+    """An argument that a compiled kernel cannot take. Nothing was launched."""
+
+
+def excerpt(span: Span) -> list[str]:
+    """The source line of `span`, underlined; empty if the source cannot be read."""
+    source = linecache.getline(span.file, span.line).rstrip()
+    if not source:
+        return []
+
+    def width(column: int) -> int:
+        return len(source.encode()[:column].decode(errors="ignore").expandtabs(4))
+
+    lines = [f"{span.line:5} | {source.expandtabs(4)}"]
+    start, end = width(span.column), width(span.end_column)
+    if end > start:
+        lines.append(f"{'':5} | {' ' * start}^{'~' * (end - start - 1)}")
+    return lines
+
+
+def hides_internal_frames(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Makes a CompileError's traceback end at the caller: the error shows the line at fault."""
+
+    @functools.wraps(function)
+    def entry_point(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        __tracebackhide__ = True
+        try:
+            return function(*args, **kwargs)
+        except CompileError as error:
+            raise error.with_traceback(None) from None
+
+    return entry_point
