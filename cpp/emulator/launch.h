@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ws::emulator {
+
+struct Program;
+
+/// Memory that a kernel may touch. Its global address is its host address. Regions may overlap.
+struct Region {
+  std::string name;
+  std::byte* data = nullptr;
+  std::size_t size = 0;
+  bool writable = true;
+};
+
+/// A name for some bytes of dynamic shared memory, for reports. Names may overlap.
+struct SharedName {
+  std::string name;
+  std::uint32_t offset = 0;
+  std::uint32_t size = 0;
+};
+
+using Dim3 = std::array<std::uint32_t, 3>;
+
+/// Warp instructions that one block may run.
+inline constexpr std::uint64_t default_max_steps = 100'000'000;
+
+struct Launch {
+  Dim3 grid{1, 1, 1};  // In blocks.
+  Dim3 block{1, 1, 1};
+  Dim3 cluster{1, 1, 1};  // All ones defers to the kernel's `.reqnctapercluster`.
+  std::uint32_t shared_bytes = 0;
+  /// The bytes of each parameter.
+  std::vector<std::vector<std::byte>> arguments;
+  std::vector<Region> regions;
+  std::vector<SharedName> shared_names;
+
+  /// Whether to look for races, hazards and uninitialised reads. Bounds are always checked.
+  bool check = true;
+  std::uint64_t seed = 0;
+  std::uint64_t max_steps = default_max_steps;
+
+  // Each of these may be empty.
+  std::function<void(std::string_view)> print;
+  std::function<void(const std::string&)> warn;
+  /// Called many times a second. It may throw to stop the kernel, as for Ctrl-C.
+  std::function<void()> poll;
+};
+
+/// One entry of a PTX module, parsed and decoded. It can be launched any number of times.
+class Kernel {
+ public:
+  /// Throws `EmulationError` for PTX that cannot be run, and `ArgumentError` for a missing entry.
+  Kernel(std::string_view ptx, std::string_view entry);
+
+  /// Throws `ArgumentError` for a launch that a GPU would refuse, and `EmulationError` for a fault.
+  void launch(const Launch& launch) const;
+
+ private:
+  std::shared_ptr<const Program> program_;
+};
+
+}  // namespace ws::emulator
