@@ -6,5 +6,7 @@ PYBIND11_MODULE(_core, core) {
     py::module_ submodule = core.def_submodule(name);
     bind(submodule);
   };
+  core.attr("__version__") = WARPSMITH_VERSION;
   add("support", bind_support);
+  add("runtime", bind_runtime);
 }

@@ -18,6 +18,8 @@ void translate_errors(std::exception_ptr thrown) {  // NOLINT(performance-unnece
                   type(error.what(), span, "notes"_a = error.notes, "help"_a = error.way_out));
   } catch (const ArgumentError& error) {
     py::set_error(error_class("ArgumentError"), error.what());
+  } catch (const DeviceError& error) {
+    py::set_error(error_class("DeviceError"), error.what());
   }
 }
 

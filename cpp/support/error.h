@@ -44,6 +44,13 @@ class ArgumentError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The machine's fault: no GPU, driver or NVRTC, or a failed driver call; `ws.DeviceError` in
+// Python.
+class DeviceError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // Throws for a broken invariant: a bug in Warpsmith, never the user's mistake.
 [[noreturn]] void internal_error(const char* what, const char* file = __builtin_FILE(),
                                  int line = __builtin_LINE());

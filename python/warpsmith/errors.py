@@ -57,6 +57,10 @@ class ArgumentError(ValueError):
     """An argument that a compiled kernel cannot take. Nothing was launched."""
 
 
+class DeviceError(RuntimeError):
+    """There is no GPU, driver or NVRTC, or the driver refused a call."""
+
+
 def excerpt(span: Span) -> list[str]:
     """The source line of `span`, underlined; empty if the source cannot be read."""
     source = linecache.getline(span.file, span.line).rstrip()

@@ -1,1 +1,3 @@
 """The C++ core: one submodule for each of its folders."""
+
+__version__: str

@@ -1,0 +1,41 @@
+#include "bindings/bindings.h"
+#include "runtime/nvrtc.h"
+
+namespace ws::bindings {
+namespace {
+
+using namespace runtime;
+using ReleaseGil = py::call_guard<py::gil_scoped_release>;
+
+void bind_compiler(py::module_& module) {
+  py::class_<Resources>(module, "Resources")
+      .def(py::init(&resources_in), "log"_a)
+      .def_readonly("registers", &Resources::registers)
+      .def_readonly("static_shared_bytes", &Resources::static_shared_bytes)
+      .def_readonly("stack_bytes", &Resources::stack_bytes)
+      .def_readonly("spill_bytes", &Resources::spill_bytes)
+      .def_readonly("warnings", &Resources::warnings);
+  py::class_<Binary>(module, "Binary")
+      .def_property_readonly("cubin", [](const Binary& binary) { return py::bytes(binary.cubin); })
+      .def_readonly("ptx", &Binary::ptx)
+      .def_readonly("log", &Binary::log);
+  py::class_<DiskCache>(module, "DiskCache")
+      .def(py::init<std::string, uint64_t, std::string>(), "directory"_a, "capacity"_a, "build"_a);
+  py::class_<Nvrtc>(module, "Nvrtc")
+      .def(py::init<std::string>(), "path"_a)
+      .def("version", &Nvrtc::version)
+      .def(
+          "compile",
+          [](const Nvrtc& nvrtc, const std::string& source, std::string arch, bool fast_math,
+             std::vector<std::string> include_folders, const DiskCache* cache) {
+            return nvrtc.compile(source, {std::move(arch), fast_math, std::move(include_folders)},
+                                 cache);
+          },
+          "source"_a, "arch"_a, "fast_math"_a, "include_folders"_a, "cache"_a, ReleaseGil());
+}
+
+}  // namespace
+
+void bind_runtime(py::module_& module) { bind_compiler(module); }
+
+}  // namespace ws::bindings

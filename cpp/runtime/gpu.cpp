@@ -1,0 +1,127 @@
+#include "runtime/gpu.h"
+
+#include <array>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "runtime/driver.h"
+#include "support/error.h"
+
+namespace ws::runtime {
+namespace {
+
+Gpu describe(int ordinal) {
+  Gpu gpu{.ordinal = ordinal};
+  check(driver().cuDeviceGet(&gpu.handle, ordinal), "open the GPU");
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, which, gpu.handle), "query the GPU");
+    return value;
+  };
+  std::array<char, 256> name{};
+  check(driver().cuDeviceGetName(name.data(), name.size(), gpu.handle), "query the GPU");
+  gpu.name = name.data();
+  gpu.capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  gpu.multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  gpu.max_shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  gpu.l2_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+  return gpu;
+}
+
+// Never destroyed: Python may free device memory after static objects have gone.
+const std::vector<Gpu>& all_gpus() {
+  static const std::vector<Gpu>* const gpus = [] {
+    int count = 0;
+    check(driver().cuDeviceGetCount(&count), "count the GPUs");
+    std::vector<Gpu> found;
+    found.reserve(count);
+    for (int ordinal = 0; ordinal < count; ++ordinal) found.push_back(describe(ordinal));
+    return new std::vector<Gpu>(std::move(found));
+  }();
+  return *gpus;
+}
+
+// Retained once and for good, so that memory and graphs outlive any one kernel.
+CUcontext primary_context(const Gpu& gpu) {
+  static std::mutex mutex;
+  static auto* const contexts = new std::map<int, CUcontext>;
+  const std::scoped_lock lock(mutex);
+  CUcontext& context = (*contexts)[gpu.ordinal];
+  if (context == nullptr) {
+    check(driver().cuDevicePrimaryCtxRetain(&context, gpu.handle), "create a CUDA context");
+  }
+  return context;
+}
+
+}  // namespace
+
+const Gpu& Gpu::at(int ordinal) {
+  const std::vector<Gpu>& gpus = all_gpus();
+  if (ordinal < 0 || static_cast<size_t>(ordinal) >= gpus.size()) {
+    throw DeviceError(format("there is no GPU {}: this process sees {}", ordinal, gpus.size()));
+  }
+  return gpus[ordinal];
+}
+
+const Gpu& Gpu::current() {
+  CUdevice handle = 0;
+  if (driver().cuCtxGetDevice(&handle) == CUDA_SUCCESS) {
+    for (const Gpu& gpu : all_gpus()) {
+      if (gpu.handle == handle) return gpu;
+    }
+  }
+  return at(0);
+}
+
+ContextScope::ContextScope(const Gpu& gpu) {
+  CUdevice handle = 0;
+  if (driver().cuCtxGetDevice(&handle) == CUDA_SUCCESS && handle == gpu.handle) return;
+  check(driver().cuCtxPushCurrent(primary_context(gpu)), "enter the GPU's context");
+  pushed_ = true;
+}
+
+ContextScope::~ContextScope() {
+  CUcontext popped = nullptr;
+  if (pushed_) driver().cuCtxPopCurrent(&popped);
+}
+
+OutsideCapture::OutsideCapture() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+
+OutsideCapture::~OutsideCapture() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+
+DeviceMemory::DeviceMemory(const Gpu& gpu, uint64_t bytes) : gpu_(gpu), bytes_(bytes) {
+  if (bytes == 0) return;
+  const ContextScope scope(gpu);
+  const OutsideCapture outside;
+  check(driver().cuMemAlloc(&address_, bytes), format("allocate {} bytes", bytes).c_str());
+}
+
+DeviceMemory::~DeviceMemory() {
+  if (address_ == 0) return;
+  const OutsideCapture outside;
+  driver().cuMemFree(address_);
+}
+
+void DeviceMemory::upload(const void* source) const {
+  if (bytes_ == 0) return;
+  const ContextScope scope(gpu_);
+  check(driver().cuMemcpyHtoDAsync(address_, source, bytes_, nullptr), "copy to the GPU");
+  check(driver().cuStreamSynchronize(nullptr), "copy to the GPU");
+}
+
+void DeviceMemory::download(void* destination) const {
+  if (bytes_ == 0) return;
+  const ContextScope scope(gpu_);
+  check(driver().cuCtxSynchronize(), "finish the kernels that were launched");
+  check(driver().cuMemcpyDtoH(destination, address_, bytes_), "copy from the GPU");
+}
+
+void DeviceMemory::clear(CUstream stream) const {
+  if (bytes_ == 0) return;
+  const ContextScope scope(gpu_);
+  check(driver().cuMemsetD8Async(address_, 0, bytes_, stream), "clear GPU memory");
+}
+
+}  // namespace ws::runtime

@@ -1,0 +1,156 @@
+#include "runtime/gpu_kernel.h"
+
+#include <array>
+#include <mutex>
+#include <unordered_map>
+
+#include "runtime/driver.h"
+#include "support/error.h"
+
+namespace ws::runtime {
+namespace {
+
+constexpr lower::Dim3 no_cluster = {1, 1, 1};
+
+CUlibrary loaded(const std::string& cubin) {
+  static std::mutex mutex;
+  static auto* const libraries = new std::unordered_map<std::string, CUlibrary>;
+  const std::scoped_lock lock(mutex);
+  auto& [image, library] = *libraries->try_emplace(cubin, nullptr).first;
+  if (library == nullptr) {
+    check(driver().cuLibraryLoadData(&library, image.data(), nullptr, nullptr, 0, nullptr, nullptr,
+                                     0),
+          "load the kernel");
+  }
+  return library;
+}
+
+// The driver's spelling of a launch shape.
+class Configuration {
+ public:
+  Configuration(const lower::LaunchShape& shape, CUstream stream)
+      : config_{shape.grid[0],
+                shape.grid[1],
+                shape.grid[2],
+                shape.block[0],
+                shape.block[1],
+                shape.block[2],
+                shape.dynamic_shared_bytes,
+                stream,
+                attributes_.data(),
+                0} {
+    if (shape.cluster != no_cluster) add_cluster(shape.cluster);
+    if (shape.preferred_cluster != no_cluster) {
+      const auto [x, y, z] = shape.preferred_cluster;
+      add(CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION).preferredClusterDim = {x, y, z};
+    }
+    if (shape.cooperative) add(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative = 1;
+    if (shape.programmatic) {
+      add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+          .programmaticStreamSerializationAllowed = 1;
+    }
+  }
+  Configuration(const Configuration&) = delete;
+  Configuration& operator=(const Configuration&) = delete;
+
+  void add_cluster(const lower::Dim3& size) {
+    add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {size[0], size[1], size[2]};
+  }
+
+  [[nodiscard]] const CUlaunchConfig* get() const { return &config_; }
+
+ private:
+  CUlaunchAttributeValue& add(CUlaunchAttributeID id) {
+    CUlaunchAttribute& attribute = attributes_[config_.numAttrs++];
+    attribute.id = id;
+    return attribute.value;
+  }
+
+  std::array<CUlaunchAttribute, 4> attributes_{};
+  CUlaunchConfig config_;
+};
+
+// The driver takes a context-free kernel wherever it takes a function.
+CUfunction as_function(CUkernel kernel) { return reinterpret_cast<CUfunction>(kernel); }
+
+}  // namespace
+
+GpuKernel::GpuKernel(const Gpu& gpu, const std::string& cubin, const std::string& entry)
+    : gpu_(&gpu) {
+  const ContextScope scope(gpu);
+  const OutsideCapture outside;
+  const std::string action = format("load {} on the {}", entry, gpu.name);
+  check(driver().cuLibraryGetKernel(&kernel_, loaded(cubin), entry.c_str()), action.c_str());
+  check(driver().cuKernelGetAttribute(&static_shared_bytes_, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+                                      kernel_, gpu.handle),
+        action.c_str());
+  // These two only permit; a launch still gets just what it asks for.
+  check(driver().cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                      gpu.max_shared_bytes - static_shared_bytes_, kernel_,
+                                      gpu.handle),
+        action.c_str());
+  if (gpu.capability >= 90) {
+    check(driver().cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1,
+                                        kernel_, gpu.handle),
+          action.c_str());
+  }
+}
+
+std::vector<size_t> GpuKernel::parameter_bytes() const {
+  const ContextScope scope(*gpu_);
+  std::vector<size_t> sizes;
+  size_t offset = 0;
+  size_t size = 0;
+  while (driver().cuKernelGetParamInfo(kernel_, sizes.size(), &offset, &size) == CUDA_SUCCESS) {
+    sizes.push_back(size);
+  }
+  return sizes;
+}
+
+int GpuKernel::resident_clusters(const lower::LaunchShape& shape) const {
+  const ContextScope scope(*gpu_);
+  Configuration configuration(shape, nullptr);
+  if (shape.cluster == no_cluster) configuration.add_cluster(no_cluster);
+  int count = 0;
+  check(driver().cuOccupancyMaxActiveClusters(&count, as_function(kernel_), configuration.get()),
+        "count the clusters that fit the GPU");
+  return count;
+}
+
+void GpuKernel::launch(const lower::Launch& launch, CUstream stream) const {
+  lower::LaunchShape shape = launch.shape;
+  const int64_t shared_bytes = int64_t{shape.dynamic_shared_bytes} + static_shared_bytes_;
+  if (shared_bytes > gpu_->max_shared_bytes) {
+    throw ArgumentError(
+        format("the kernel needs {} bytes of shared memory, and the {} has {} for a CTA",
+               shared_bytes, gpu_->name, gpu_->max_shared_bytes));
+  }
+  // Both are permissions, which an older GPU does not use and its driver refuses.
+  if (gpu_->capability < 90) shape.programmatic = false;
+  if (gpu_->capability < 100) shape.preferred_cluster = no_cluster;
+
+  thread_local std::vector<void*> parameters;
+  parameters.clear();
+  for (const std::span<const std::byte> value : launch.parameters) {
+    parameters.push_back(const_cast<std::byte*>(value.data()));
+  }
+  const Configuration configuration(shape, stream);
+  check(driver().cuLaunchKernelEx(configuration.get(), as_function(kernel_), parameters.data(),
+                                  nullptr),
+        "launch the kernel");
+}
+
+void GpuDevice::encode(const TensorMap& map, EncodedTensorMap& encoded) {
+  static_assert(sizeof(CUtensorMap) == sizeof(EncodedTensorMap));
+  check(driver().cuTensorMapEncodeTiled(
+            reinterpret_cast<CUtensorMap*>(&encoded), static_cast<CUtensorMapDataType>(map.type),
+            map.rank, reinterpret_cast<void*>(map.address), map.sizes.data(), map.strides.data(),
+            map.box.data(), map.element_strides.data(),
+            static_cast<CUtensorMapInterleave>(map.interleave),
+            static_cast<CUtensorMapSwizzle>(map.swizzle),
+            static_cast<CUtensorMapL2promotion>(map.l2_promotion),
+            static_cast<CUtensorMapFloatOOBfill>(map.fill_with_nan)),
+        "encode a tensor map");
+}
+
+}  // namespace ws::runtime

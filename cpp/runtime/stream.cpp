@@ -1,0 +1,68 @@
+#include "runtime/stream.h"
+
+#include "runtime/driver.h"
+
+namespace ws::runtime {
+
+CUstream& fallback_stream() {
+  thread_local CUstream stream = nullptr;
+  return stream;
+}
+
+Event::Event(CUstream stream) {
+  CUevent event = nullptr;
+  check(driver().cuEventCreate(&event, CU_EVENT_DEFAULT), "create an event");
+  event_.reset(event, driver().cuEventDestroy);
+  check(driver().cuEventRecord(event, stream), "record an event");
+}
+
+double Event::microseconds_since(const Event& start) const {
+  float milliseconds = 0;
+  check(driver().cuEventSynchronize(event_.get()), "finish the kernels that were launched");
+  check(driver().cuEventElapsedTime(&milliseconds, start.event_.get(), event_.get()),
+        "read a timer");
+  return milliseconds * 1e3;
+}
+
+Stream::Stream(const Gpu& gpu) : gpu_(gpu) {
+  const ContextScope scope(gpu);
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, CU_STREAM_DEFAULT), "create a stream");
+  stream_.reset(stream, driver().cuStreamDestroy);
+}
+
+Event Stream::record() const {
+  const ContextScope scope(gpu_);
+  return Event(handle());
+}
+
+void Stream::synchronize() const {
+  check(driver().cuStreamSynchronize(handle()), "finish the kernels that were launched");
+}
+
+Graph Stream::capture(const std::function<void()>& work) const {
+  const ContextScope scope(gpu_);
+  // Relaxed, so that `work` may allocate.
+  check(driver().cuStreamBeginCapture(handle(), CU_STREAM_CAPTURE_MODE_RELAXED), "capture a graph");
+  CUgraph graph = nullptr;
+  try {
+    work();
+  } catch (...) {
+    if (driver().cuStreamEndCapture(handle(), &graph) == CUDA_SUCCESS)
+      driver().cuGraphDestroy(graph);
+    throw;
+  }
+  check(driver().cuStreamEndCapture(handle(), &graph), "capture a graph");
+  CUgraphExec executable = nullptr;
+  const CUresult result = driver().cuGraphInstantiate(&executable, graph, 0);
+  driver().cuGraphDestroy(graph);
+  check(result, "instantiate a graph");
+  return {executable, driver().cuGraphExecDestroy};
+}
+
+void Stream::replay(const Graph& graph) const {
+  const ContextScope scope(gpu_);
+  check(driver().cuGraphLaunch(graph.get(), handle()), "replay a graph");
+}
+
+}  // namespace ws::runtime

@@ -1,0 +1,35 @@
+"""Where compiled kernels are kept between runs.
+
+`WARPSMITH_CACHE_DIR` moves the cache, and `WARPSMITH_CACHE_BYTES` bounds it; 0 turns it off.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+from warpsmith import _core
+from warpsmith._core.runtime import DiskCache
+
+__all__ = ["capacity", "directory"]
+
+
+def directory() -> Path:
+    """The folder of the kernel cache, which may not exist yet."""
+    chosen = os.environ.get("WARPSMITH_CACHE_DIR")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("warpsmith")
+
+
+def capacity() -> int:
+    """The most bytes that the cache keeps."""
+    text = os.environ.get("WARPSMITH_CACHE_BYTES") or str(1 << 30)
+    if not text.isdecimal():
+        raise ValueError(f"WARPSMITH_CACHE_BYTES must be a number of bytes, not {text!r}")
+    return min(int(text), 1 << 62)
+
+
+def _open() -> DiskCache | None:
+    limit = capacity()
+    return DiskCache(os.fsencode(directory()), limit, _core.__version__) if limit else None
