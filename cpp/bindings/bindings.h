@@ -8,8 +8,4 @@ namespace ws::bindings {
 namespace py = pybind11;
 using namespace pybind11::literals;
 
-// Each fills the submodule of `warpsmith._core` that has its name.
-void bind_support(py::module_& module);
-void bind_runtime(py::module_& module);
-
 }  // namespace ws::bindings

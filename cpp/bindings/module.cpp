@@ -1,5 +1,14 @@
 #include "bindings/bindings.h"
 
+namespace ws::bindings {
+
+// Each fills the submodule of `warpsmith._core` that has its name.
+void bind_support(py::module_& module);
+void bind_runtime(py::module_& module);
+void bind_expr(py::module_& module);
+
+}  // namespace ws::bindings
+
 PYBIND11_MODULE(_core, core) {
   using namespace ws::bindings;
   auto add = [&](const char* name, void (*bind)(py::module_&)) {
@@ -9,4 +18,5 @@ PYBIND11_MODULE(_core, core) {
   core.attr("__version__") = WARPSMITH_VERSION;
   add("support", bind_support);
   add("runtime", bind_runtime);
+  add("expr", bind_expr);
 }
