@@ -1,11 +1,11 @@
-#include "bindings/bindings.h"
+#include "bindings/runtime.h"
+
 #include "runtime/nvrtc.h"
 
 namespace ws::bindings {
 namespace {
 
 using namespace runtime;
-using ReleaseGil = py::call_guard<py::gil_scoped_release>;
 
 void bind_compiler(py::module_& module) {
   py::class_<Resources>(module, "Resources")
@@ -36,6 +36,9 @@ void bind_compiler(py::module_& module) {
 
 }  // namespace
 
-void bind_runtime(py::module_& module) { bind_compiler(module); }
+void bind_runtime(py::module_& module) {
+  bind_compiler(module);
+  bind_gpu(module);
+}
 
 }  // namespace ws::bindings

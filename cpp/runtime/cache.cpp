@@ -14,13 +14,13 @@ namespace {
 namespace fs = std::filesystem;
 
 // Each folder keeps to its share of the capacity, so a store lists a sixteenth of the entries.
-constexpr uint64_t folder_count = 16;
+constexpr uint64_t kFolderCount = 16;
 
 uint64_t hash_of(std::string_view bytes) { return std::hash<std::string_view>{}(bytes); }
 
 fs::path entry_path(const fs::path& directory, std::string_view key) {
   const uint64_t hash = hash_of(key);
-  return directory / std::to_string(hash % folder_count) / (std::to_string(hash) + ".kernel");
+  return directory / std::to_string(hash % kFolderCount) / (std::to_string(hash) + ".kernel");
 }
 
 void append_word(std::string& bytes, uint64_t word) {
@@ -112,7 +112,7 @@ void DiskCache::store(const std::string& key, const Binary& binary) const {
   file.close();
   if (file) fs::rename(draft, path, error);
   fs::remove(draft, error);
-  evict_oldest(folder, capacity_ / folder_count);
+  evict_oldest(folder, capacity_ / kFolderCount);
 }
 
 }  // namespace ws::runtime

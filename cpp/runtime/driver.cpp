@@ -9,7 +9,7 @@
 namespace ws::runtime {
 namespace {
 
-constexpr int oldest_driver = 13000;  // a driver loads cubins of its own major version or older
+constexpr int kOldestDriver = 13000;  // a driver loads cubins of its own major version or older
 
 std::string describe(const Driver& cuda, CUresult result) {
   const char* name = "an unknown code";
@@ -34,7 +34,7 @@ Driver load() {
   }
   int version = 0;
   cuda.cuDriverGetVersion(&version);
-  if (version < oldest_driver) {
+  if (version < kOldestDriver) {
     throw DeviceError(
         format("the NVIDIA driver is for CUDA {}.{}, and Warpsmith needs 13.0: "
                "install driver 580 or newer",

@@ -75,6 +75,11 @@ const Gpu& Gpu::current() {
   return at(0);
 }
 
+void Gpu::synchronize() const {
+  const ContextScope scope(*this);
+  check(driver().cuCtxSynchronize(), "finish the kernels that were launched");
+}
+
 ContextScope::ContextScope(const Gpu& gpu) {
   CUdevice handle = 0;
   if (driver().cuCtxGetDevice(&handle) == CUDA_SUCCESS && handle == gpu.handle) return;
@@ -114,7 +119,7 @@ void DeviceMemory::upload(const void* source) const {
 void DeviceMemory::download(void* destination) const {
   if (bytes_ == 0) return;
   const ContextScope scope(gpu_);
-  check(driver().cuCtxSynchronize(), "finish the kernels that were launched");
+  gpu_.synchronize();
   check(driver().cuMemcpyDtoH(destination, address_, bytes_), "copy from the GPU");
 }
 

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string>
 
+#include "arch/target.h"
+
 namespace ws::runtime {
 
 // A CUDA device. Asking about one creates no context on it.
@@ -20,6 +22,10 @@ struct Gpu {
   // These throw DeviceError where there is no such GPU.
   static const Gpu& at(int ordinal);
   static const Gpu& current();  // that of the calling thread's context, else the first
+
+  [[nodiscard]] Target target() const { return target_of_gpu(capability / 10, capability % 10); }
+  // Waits for the work of every stream.
+  void synchronize() const;
 };
 
 // While it lives, the calling thread has a context on `gpu`: its own if it had one there, else the

@@ -10,7 +10,7 @@
 namespace ws::runtime {
 namespace {
 
-constexpr lower::Dim3 no_cluster = {1, 1, 1};
+constexpr lower::Dim3 kNoCluster = {1, 1, 1};
 
 CUlibrary loaded(const std::string& cubin) {
   static std::mutex mutex;
@@ -39,8 +39,8 @@ class Configuration {
                 stream,
                 attributes_.data(),
                 0} {
-    if (shape.cluster != no_cluster) add_cluster(shape.cluster);
-    if (shape.preferred_cluster != no_cluster) {
+    if (shape.cluster != kNoCluster) add_cluster(shape.cluster);
+    if (shape.preferred_cluster != kNoCluster) {
       const auto [x, y, z] = shape.preferred_cluster;
       add(CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION).preferredClusterDim = {x, y, z};
     }
@@ -110,7 +110,7 @@ std::vector<size_t> GpuKernel::parameter_bytes() const {
 int GpuKernel::resident_clusters(const lower::LaunchShape& shape) const {
   const ContextScope scope(*gpu_);
   Configuration configuration(shape, nullptr);
-  if (shape.cluster == no_cluster) configuration.add_cluster(no_cluster);
+  if (shape.cluster == kNoCluster) configuration.add_cluster(kNoCluster);
   int count = 0;
   check(driver().cuOccupancyMaxActiveClusters(&count, as_function(kernel_), configuration.get()),
         "count the clusters that fit the GPU");
@@ -127,7 +127,7 @@ void GpuKernel::launch(const lower::Launch& launch, CUstream stream) const {
   }
   // Both are permissions, which an older GPU does not use and its driver refuses.
   if (gpu_->capability < 90) shape.programmatic = false;
-  if (gpu_->capability < 100) shape.preferred_cluster = no_cluster;
+  if (gpu_->capability < 100) shape.preferred_cluster = kNoCluster;
 
   thread_local std::vector<void*> parameters;
   parameters.clear();

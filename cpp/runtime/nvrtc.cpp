@@ -11,7 +11,7 @@ namespace ws::runtime {
 namespace {
 
 // Absolute, or NVRTC would write the working directory into the line info.
-constexpr const char* program_name = "/warpsmith/kernel.cu";
+constexpr const char* kProgramName = "/warpsmith/kernel.cu";
 
 struct stat status_of(const std::string& path) {
   struct stat status = {};
@@ -108,7 +108,7 @@ struct Nvrtc::Library {
 
   [[nodiscard]] Binary run(const std::string& source, const CompileOptions& options) const {
     nvrtcProgram program = nullptr;
-    const nvrtcResult created = create(&program, source.c_str(), program_name, 0, nullptr, nullptr);
+    const nvrtcResult created = create(&program, source.c_str(), kProgramName, 0, nullptr, nullptr);
     if (created != NVRTC_SUCCESS) throw DeviceError(format("NVRTC: {}", describe(created)));
     const std::unique_ptr<nvrtcProgram, decltype(destroy)> owner(&program, destroy);
 

@@ -57,12 +57,12 @@ Graph Stream::capture(const std::function<void()>& work) const {
   const CUresult result = driver().cuGraphInstantiate(&executable, graph, 0);
   driver().cuGraphDestroy(graph);
   check(result, "instantiate a graph");
-  return {executable, driver().cuGraphExecDestroy};
+  return {{executable, driver().cuGraphExecDestroy}};
 }
 
 void Stream::replay(const Graph& graph) const {
   const ContextScope scope(gpu_);
-  check(driver().cuGraphLaunch(graph.get(), handle()), "replay a graph");
+  check(driver().cuGraphLaunch(graph.executable.get(), handle()), "replay a graph");
 }
 
 }  // namespace ws::runtime

@@ -14,7 +14,9 @@ namespace ws::runtime {
 CUstream& fallback_stream();
 
 // A captured sequence of launches.
-using Graph = std::shared_ptr<CUgraphExec_st>;
+struct Graph {
+  std::shared_ptr<CUgraphExec_st> executable;
+};
 
 // A point in a stream, with the time at which the GPU passed it.
 class Event {

@@ -1,7 +1,21 @@
 """Warpsmith compiles GPU kernels written in Python, and runs them on a GPU or in an emulator."""
 
-from warpsmith import cache, nvrtc
+from warpsmith import cache, gpu, nvrtc
 from warpsmith._core import __version__
+from warpsmith.arrays import Tensor, empty, tensor
+from warpsmith.bench import bench
 from warpsmith.errors import ArgumentError, CompileError, DeviceError
 
-__all__ = ["ArgumentError", "CompileError", "DeviceError", "__version__", "cache", "nvrtc"]
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "DeviceError",
+    "Tensor",
+    "__version__",
+    "bench",
+    "cache",
+    "empty",
+    "gpu",
+    "nvrtc",
+    "tensor",
+]

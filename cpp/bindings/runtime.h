@@ -1,0 +1,12 @@
+// What the files that fill `_core.runtime` share.
+#pragma once
+
+#include "bindings/bindings.h"
+
+namespace ws::bindings {
+
+using ReleaseGil = py::call_guard<py::gil_scoped_release>;
+
+void bind_gpu(py::module_& module);
+
+}  // namespace ws::bindings

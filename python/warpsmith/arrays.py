@@ -1,0 +1,120 @@
+"""A minimal array in GPU memory, for use without a framework."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from warpsmith._core.runtime import DeviceArray, DeviceMemory, Gpu, fallback_stream
+from warpsmith.errors import ArgumentError
+
+__all__ = ["Tensor", "empty", "tensor"]
+
+FLOAT4 = np.dtype(ml_dtypes.float4_e2m1fn)
+_DLPACK_CUDA = 2
+
+
+def pack_float4(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """NumPy gives a 4-bit float a byte; a GPU holds two in one, the first in the low half."""
+    nibbles = np.pad(np.ravel(array).view(np.uint8) & 15, (0, array.size % 2))
+    return np.asarray(nibbles[0::2] | (nibbles[1::2] << 4))
+
+
+def unpack_float4(packed: NDArray[np.uint8], count: int) -> NDArray[Any]:
+    """The first `count` values of what `pack_float4` gave."""
+    nibbles = np.stack([packed & 15, packed >> 4], axis=-1).reshape(-1)
+    return np.asarray(nibbles[:count].view(FLOAT4))
+
+
+def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    """The strides, in elements, of a dense array whose last index is the fastest."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Tensor(DeviceArray):
+    """An array on a GPU, made by `ws.tensor` or `ws.empty`. Frameworks take it through DLPack."""
+
+    def __init__(
+        self,
+        memory: DeviceMemory,
+        dtype: np.dtype[Any],
+        shape: Sequence[int],
+        strides: Sequence[int],
+    ) -> None:
+        super().__init__(memory, dtype.name, shape, strides)
+        self._memory = memory
+        self._strides = tuple(strides)
+        self.dtype = dtype
+        self.shape = tuple(shape)
+
+    @property
+    def device(self) -> int:
+        """The number of the GPU that holds the array."""
+        return self._memory.gpu.ordinal
+
+    @property
+    def address(self) -> int:
+        """The device address of the first element."""
+        return self._memory.address
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the dimensions reversed."""
+        return Tensor(self._memory, self.dtype, self.shape[::-1], self._strides[::-1])
+
+    def numpy(self) -> NDArray[Any]:
+        """Waits for the GPU, and copies the array to the host."""
+        raw = np.empty(self._memory.bytes, np.uint8)
+        self._memory.download(raw.ctypes.data)
+        flat = unpack_float4(raw, math.prod(self.shape)) if self.dtype == FLOAT4 else raw
+        strides = [stride * self.dtype.itemsize for stride in self._strides]
+        return np.ndarray(self.shape, self.dtype, flat.view(np.uint8), strides=strides)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CUDA, self.device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a ws.Tensor exports only its own memory; .numpy() makes a copy")
+        # In DLPack, -1 asks for no ordering, and both None and 1 mean the default stream.
+        if stream != -1 and (stream or 1) != (fallback_stream() or 1):
+            self._memory.gpu.synchronize()
+        return self._capsule(versioned=max_version is not None and max_version[0] >= 1)
+
+    def __repr__(self) -> str:
+        return f"ws.Tensor(shape={self.shape}, dtype={self.dtype.name}, device={self.device})"
+
+
+def empty(
+    shape: int | Sequence[int], dtype: DTypeLike = "float32", device: int | None = None
+) -> Tensor:
+    """An uninitialised row-major array on GPU number `device`, by default the current one."""
+    extents = np.broadcast_shapes(shape)  # NumPy's own reading and checking of a shape
+    kind = np.dtype(dtype)
+    if kind.kind not in "biufV" or kind.name.startswith(("void", "float128")) or not kind.isnative:
+        raise ArgumentError(f"a ws.tensor holds numbers in the machine's byte order, not {kind}")
+    count = math.prod(extents)
+    gpu = Gpu.current() if device is None else Gpu.at(device)
+    memory = DeviceMemory(gpu, (count + 1) // 2 if kind == FLOAT4 else count * kind.itemsize)
+    return Tensor(memory, kind, extents, row_major_strides(extents))
+
+
+def tensor(array: ArrayLike, device: int | None = None) -> Tensor:
+    """A row-major copy of a host array on GPU number `device`, by default the current one."""
+    host = np.asarray(array, order="C")
+    result = empty(host.shape, host.dtype, device)
+    data = pack_float4(host) if host.dtype == FLOAT4 else host
+    result._memory.upload(data.ctypes.data)
+    return result
