@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+
+#include "expr/expr.h"
+
+namespace ws::ir {
+
+// A typed, shaped view of the storage that `data` points to.
+struct BufferNode {
+  mutable std::string name;  // A hint, given after the buffer is made.
+  Expr data;
+  DType dtype;
+  std::vector<Expr> shape;
+  std::vector<Expr> strides;  // In elements; empty for dense row-major.
+  Expr elem_offset;
+  std::string scope = "global";  // Or shared, shared.dyn, local, tmem.
+  int align = 0;                 // Of `data`, in bytes; 0 if not declared.
+  bool restrict = false;         // No other parameter overlaps this one.
+
+  Space space() const { return parse_space(scope); }
+};
+using Buffer = std::shared_ptr<const BufferNode>;
+
+struct Range {
+  Expr min;
+  Expr extent;
+};
+
+// A box of a buffer, with a range for each dimension.
+struct Region {
+  Buffer buffer;
+  std::vector<Range> ranges;
+};
+
+// Checks `node`, and gives it a new `data` variable and a zero `elem_offset` if it has none.
+Buffer make_buffer(BufferNode node);
+Region whole(const Buffer& buffer);
+
+// The elements from `data` to the end of the buffer, if that is a constant.
+std::optional<int64_t> storage_elements(const Buffer& buffer);
+
+// The elements from `elem_offset` to the one at `indices`. It is computed in 64 bits unless the
+// buffer is small enough for 32.
+Expr element_offset(const Buffer& buffer, const std::vector<Expr>& indices);
+// The Load of that element or, given `lanes`, of a vector of elements that starts there.
+Expr element(const Buffer& buffer, const std::vector<Expr>& indices, int lanes = 1);
+
+// `buffer` over `change` of each of its expressions, `data` first; itself if none changes.
+Buffer map_exprs(const Buffer& buffer, const std::function<Expr(const Expr&)>& change);
+// Whether two buffers agree in everything but their names and their expressions.
+bool same_head(const BufferNode& a, const BufferNode& b);
+
+}  // namespace ws::ir

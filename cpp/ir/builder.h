@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+
+#include "ir/stmt.h"
+
+namespace ws::ir {
+
+inline constexpr size_t kMaxNesting = 100;
+inline constexpr size_t kMaxStatements = 1'000'000;  // Also after unrolling.
+
+// Appends checked statements to a block. The parser, tile variants and intrinsics all use it.
+class Builder {
+ public:
+  using Body = std::function<void()>;
+  using LoopBody = std::function<void(const Expr& index)>;
+
+  explicit Builder(Span at = {}) : span(at) {}
+
+  Expr let(std::string name, const Expr& value);
+  Buffer alloc(BufferNode buffer);
+  Buffer local(std::string name, int64_t elements, DType dtype);
+  // A mutable scalar: the Load that reads it, and that `store` takes as its target.
+  Expr scalar(std::string name, DType dtype, std::string scope = "local");
+  // Casts `value` to the dtype of `target`, which is a Load.
+  void store(const Expr& target, const Expr& value);
+  void evaluate(const Expr& value);
+  void ptx(std::string_view spelling, std::vector<ptx::Argument> args, Expr pred = {});
+  // The variables of `ids` are made here, one for each extent or else just one.
+  std::vector<Expr> ids(Ids ids, DType dtype = dtypes::i32);
+
+  void if_(const Expr& condition, const Body& then, const Body& otherwise = {});
+  void while_(const Expr& condition, const Body& body);
+  void serial(const Expr& count, const LoopBody& body, int unroll_hint = 0);
+  // Expanded before code generation, so the index may be a PTX immediate.
+  void unroll(int64_t count, const LoopBody& body);
+  void jump(Jump::Kind kind);
+
+  // The general form of all the above. An atomic that `data` mentions twice still runs once.
+  void emit(StmtData data);
+  // Statements go to a new block between `open` and `close`.
+  void open();
+  Block close();
+  // The outermost block so far, leaving it empty.
+  Block take();
+
+  Span span;  // Of the statements that follow.
+
+ protected:
+  std::vector<Block> blocks_{1};
+  // Calls that write memory and have been emitted.
+  std::vector<Expr> emitted_calls_;
+
+ private:
+  Block nested(const Body& body);
+  Stmt bind_repeated_calls(Stmt stmt);
+
+  size_t statements_ = 0;
+};
+
+// A loop with no body yet. Its index has `dtype` or, if that is void, the bounds' common dtype.
+For make_loop(const Expr& start, const Expr& stop, const Expr& step, DType dtype = {});
+
+}  // namespace ws::ir

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+
+#include "ir/function.h"
+
+namespace ws::lower {
+
+// The size of a launch. Its expressions mention only what the host section can see.
+struct LaunchSizes {
+  std::array<Expr, 3> grid;  // In CTAs, also when there are clusters.
+  std::array<Expr, 3> block;
+  std::array<int64_t, 3> cluster = {1, 1, 1};
+  std::array<int64_t, 3> preferred_cluster = {1, 1, 1};
+
+  // Threads per CTA, if that is a constant.
+  std::optional<int64_t> threads() const;
+};
+
+// What T.attr sets; 0 where it does not.
+struct LaunchBounds {
+  int64_t min_blocks_per_sm = 0;
+  int64_t max_blocks_per_cluster = 0;
+  int64_t max_registers = 0;
+};
+
+// What the kernel does with the memory of a tensor or handle parameter.
+struct Use {
+  int alignment = 1;     // Of the address, in bytes, that the code relies on.
+  bool written = false;  // Also true if that cannot be ruled out.
+};
+
+// A named view of dynamic shared memory, for reports.
+struct SharedView {
+  std::string name;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
+// A function ready to be printed as CUDA, and all that is needed to launch it.
+struct Kernel {
+  // `host` holds only Let, Alloc of a scalar, Store to one, If, serial For, While, Jump (break and
+  // continue) and EncodeTensorMap. Its expressions hold no vectors, and no Call but a Let's
+  // `ir::kNewTensorMap`; its Loads read only those scalars.
+  ir::Function function;
+  // The kernel's own parameters: variables of `function.params` and `.sizes`, and outermost Lets
+  // of the host section. A tensor map is passed by value.
+  std::vector<Expr> arguments;
+  std::vector<Use> uses;  // One for each of `function.params`.
+
+  LaunchSizes sizes;
+  LaunchBounds bounds;
+  int64_t static_shared_bytes = 0;
+  int64_t dynamic_shared_bytes = 0;
+  std::vector<SharedView> shared_views;
+};
+
+}  // namespace ws::lower
