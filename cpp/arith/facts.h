@@ -7,9 +7,15 @@
 namespace ws::arith {
 
 // What is known about integer variables at one point of a program.
+//
+// Every answer holds under wraparound. Nothing is remembered about memory, and floats are left as
+// they are. Answers are cached until the facts next change, so asking about each node of a tree
+// takes linear time in all.
 class Facts {
  public:
   Facts();
+  Facts(Facts&&) noexcept;
+  Facts& operator=(Facts&&) noexcept;
   ~Facts();
 
   // `var` equals `value`, which may read memory: ranges and divisibility pass through.
@@ -29,6 +35,8 @@ class Facts {
   bool may_wrap(const Expr& e) const;
   // The largest power of two, up to 2^30, that provably divides `e`.
   int64_t alignment(const Expr& e) const;
+  // Whether a positive `divisor` provably divides `e`.
+  bool divides(int64_t divisor, const Expr& e) const;
 
  private:
   struct State;

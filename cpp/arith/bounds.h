@@ -1,0 +1,47 @@
+// Interval and divisibility analysis of an expression as it is written.
+#pragma once
+
+#include <unordered_map>
+
+#include "arith/range.h"
+
+namespace ws::arith {
+
+struct Bounds {
+  Range range;
+  Wide multiple = 1;  // Divides the value. 0 only if the value is 0.
+};
+
+// What a program has established about its variables, and about expressions over them.
+using Knowledge = std::unordered_map<Expr, Bounds, ExprHash, ExprEqual>;
+
+// Results by node, which they keep alive so that no other node takes its address.
+template <class Value>
+using Memo = std::unordered_map<const ExprNode*, std::pair<Expr, Value>>;
+
+// Both at once. Only dead code has contradictory facts; there the result is `a`.
+Bounds intersect(const Bounds& a, const Bounds& b);
+
+// Dividing by zero is undefined, so a divisor is taken to be nonzero.
+class BoundsFinder {
+ public:
+  explicit BoundsFinder(const Knowledge& knowledge) : knowledge_(knowledge) {}
+
+  // `e` is a word or a bool.
+  Bounds of(const Expr& e);
+  // Of an Add, Sub or Mul, before the result wraps.
+  Bounds unwrapped(const Expr& e);
+  // Adds what another analysis has found about this very node.
+  void learn(const Expr& e, const Bounds& bounds);
+
+ private:
+  Bounds derive(const Expr& e);
+
+  const Knowledge& knowledge_;
+  Memo<Bounds> found_;
+};
+
+// What remains true of `exact` after wrapping to `dtype`.
+Bounds wrap(const Bounds& exact, DType dtype);
+
+}  // namespace ws::arith
