@@ -3,7 +3,7 @@
 
 #include <pybind11/functional.h>
 
-#include "bindings/bindings.h"
+#include "bindings/arguments.h"
 #include "bindings/runtime.h"
 #include "runtime/dlpack.h"
 #include "runtime/driver.h"
@@ -61,6 +61,44 @@ void bind_memory(py::module_& module) {
                              : dlpack_capsule(array.export_legacy(), "dltensor");
           },
           "versioned"_a);
+}
+
+// What `ws.kernels` asks of an array before it picks a kernel.
+py::tuple describe_array(const py::object& array, const std::string& name, bool on_host) {
+  PyObject* const object = array.ptr();
+  try {
+    Arguments arguments({&object, 1}, on_host ? Arguments::Memory::host : Arguments::Memory::gpu);
+    const auto* tensor = std::get_if<lower::Tensor>(arguments.values().data());
+    if (tensor == nullptr)
+      throw BadArgument{0, "must be a tensor, not " + describe(arguments.values()[0])};
+    const auto numbers = [](std::span<const int64_t> values) {
+      return py::tuple(py::cast(std::vector(values.begin(), values.end())));
+    };
+    return py::make_tuple(to_text(tensor->dtype), numbers(tensor->shape), numbers(tensor->strides),
+                          tensor->address, arguments.gpu());
+  } catch (const BadArgument& bad) {
+    throw ArgumentError(format("argument '{}' {}", name, bad.complaint));
+  }
+}
+
+void bind_tensor_map(py::module_& module) {
+  py::class_<TensorMapRecipe>(module, "TensorMapRecipe")
+      .def(py::init([](py::object array, std::string_view dtype, int rank,
+                       std::vector<int64_t> numbers) {
+        return TensorMapRecipe{std::move(array), tensor_map_type(dtype), rank, std::move(numbers)};
+      }))
+      .def("_check",
+           [](const TensorMapRecipe& recipe, uint64_t address) {
+             make_tensor_map("the array", recipe.type, recipe.rank, address, recipe.numbers);
+           })
+      .def("_encode", [](const TensorMapRecipe& recipe, const Gpu& gpu, uint64_t address) {
+        const ContextScope scope(gpu);
+        EncodedTensorMap encoded{};
+        encode_for_gpu(
+            make_tensor_map("the array", recipe.type, recipe.rank, address, recipe.numbers),
+            encoded);
+        return py::bytes(reinterpret_cast<const char*>(&encoded), sizeof encoded);
+      });
 }
 
 void bind_streams(py::module_& module) {
@@ -123,7 +161,9 @@ void bind_gpu(py::module_& module) {
       .def(py::init<const Gpu&, const std::string&, const std::string&>())
       .def("launch", &launch_bytes);
   bind_memory(module);
+  bind_tensor_map(module);
   bind_streams(module);
+  module.def("describe_array", &describe_array);
 }
 
 }  // namespace ws::bindings

@@ -8,5 +8,6 @@ namespace ws::bindings {
 using ReleaseGil = py::call_guard<py::gil_scoped_release>;
 
 void bind_gpu(py::module_& module);
+void bind_launch(py::module_& module);
 
 }  // namespace ws::bindings

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string_view>
 
 #include "arch/tensor_map.h"
 
@@ -23,19 +22,10 @@ struct LaunchShape {
   bool programmatic = false;  // may start before the previous kernel of the stream has ended
 };
 
-// The memory that a tensor argument spans, from its lowest byte to its highest.
-struct Region {
-  std::string_view name;
-  uint64_t address = 0;
-  uint64_t bytes = 0;
-  bool read_only = false;
-};
-
 // One checked launch. It views the launch plan's scratch space and lives as long as the call.
 struct Launch {
   LaunchShape shape;
   std::span<const std::span<const std::byte>> parameters;  // the value of each kernel parameter
-  std::span<const Region> regions;
 };
 
 // What a launch plan drives: a kernel on a GPU, or in the emulator.

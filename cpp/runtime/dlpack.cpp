@@ -59,11 +59,14 @@ DLTensor DeviceArray::view() const {
           .strides = const_cast<int64_t*>(strides.data())};
 }
 
+uint64_t DeviceArray::flags() const {
+  return dtype.bits == dtype.storage_bits() ? 0 : DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
+}
+
 DLManagedTensorVersioned* DeviceArray::export_versioned() const {
   auto* managed = exported<DLManagedTensorVersioned>(*this);
   managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
-  if (dtype.bits != dtype.storage_bits())
-    managed->flags = DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
+  managed->flags = flags();
   return managed;
 }
 

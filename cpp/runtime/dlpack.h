@@ -24,6 +24,7 @@ struct DeviceArray {
 
   // Valid while this array is.
   [[nodiscard]] DLTensor view() const;
+  [[nodiscard]] uint64_t flags() const;
 
   // These keep the memory alive until the consumer calls their deleter.
   [[nodiscard]] DLManagedTensorVersioned* export_versioned() const;

@@ -140,7 +140,7 @@ void GpuKernel::launch(const lower::Launch& launch, CUstream stream) const {
         "launch the kernel");
 }
 
-void GpuDevice::encode(const TensorMap& map, EncodedTensorMap& encoded) {
+void encode_for_gpu(const TensorMap& map, EncodedTensorMap& encoded) {
   static_assert(sizeof(CUtensorMap) == sizeof(EncodedTensorMap));
   check(driver().cuTensorMapEncodeTiled(
             reinterpret_cast<CUtensorMap*>(&encoded), static_cast<CUtensorMapDataType>(map.type),

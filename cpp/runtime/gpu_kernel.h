@@ -37,13 +37,18 @@ class GpuKernel {
   int static_shared_bytes_ = 0;
 };
 
+// The caller holds a ContextScope.
+void encode_for_gpu(const TensorMap& map, EncodedTensorMap& encoded);
+
 // A kernel and a stream, as the device of one launch.
 class GpuDevice final : public lower::Device {
  public:
   GpuDevice(const GpuKernel& kernel, CUstream stream)
       : kernel_(kernel), stream_(stream), scope_(kernel.gpu()) {}
 
-  void encode(const TensorMap& map, EncodedTensorMap& encoded) override;
+  void encode(const TensorMap& map, EncodedTensorMap& encoded) override {
+    encode_for_gpu(map, encoded);
+  }
   void launch(const lower::Launch& launch) override { kernel_.launch(launch, stream_); }
 
  private:

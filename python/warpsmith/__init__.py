@@ -5,12 +5,14 @@ from warpsmith._core import __version__
 from warpsmith.arrays import Tensor, empty, tensor
 from warpsmith.bench import bench
 from warpsmith.errors import ArgumentError, CompileError, DeviceError
+from warpsmith.tensor_map import TensorMap
 
 __all__ = [
     "ArgumentError",
     "CompileError",
     "DeviceError",
     "Tensor",
+    "TensorMap",
     "__version__",
     "bench",
     "cache",

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from warpsmith._core.runtime import DeviceArray, DeviceMemory, Gpu, fallback_stream
+from warpsmith._core.runtime import DeviceArray, DeviceMemory, Gpu, describe_array, fallback_stream
 from warpsmith.errors import ArgumentError
 
 __all__ = ["Tensor", "empty", "tensor"]
@@ -29,6 +29,26 @@ def unpack_float4(packed: NDArray[np.uint8], count: int) -> NDArray[Any]:
     """The first `count` values of what `pack_float4` gave."""
     nibbles = np.stack([packed & 15, packed >> 4], axis=-1).reshape(-1)
     return np.asarray(nibbles[:count].view(FLOAT4))
+
+
+class ArrayInfo(NamedTuple):
+    """What DLPack says of an array of any framework."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+    address: int
+    device: int | None  # None on the host
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of an element."""
+        return np.dtype(self.dtype).itemsize
+
+
+def describe(array: object, name: str, *, on_host: bool) -> ArrayInfo:
+    """Reads an array; one that is not where it should be is refused by `name`."""
+    return ArrayInfo(*describe_array(array, name, on_host))
 
 
 def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:

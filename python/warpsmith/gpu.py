@@ -12,6 +12,7 @@ import numpy as np
 from warpsmith._core.runtime import Gpu, GpuKernel, fallback_stream, set_fallback_stream
 from warpsmith.arrays import Tensor, tensor
 from warpsmith.errors import ArgumentError, DeviceError
+from warpsmith.tensor_map import TensorMap
 
 __all__ = ["Gpu", "available", "current", "launch", "synchronize", "use_stream"]
 
@@ -63,17 +64,23 @@ def launch(
     """Runs one kernel of a cubin and waits for it: `ws.emulator.launch`, on the current GPU.
 
     A NumPy array is copied to the GPU, passed as a pointer and, if writable, copied back. A
-    `ws.Tensor` is passed as a pointer, and NumPy scalars and bytes by value.
+    `ws.Tensor` is passed as a pointer, and a `ws.TensorMap`, NumPy scalars and bytes by value.
     """
     if not cubin.startswith(b"\x7fELF"):
         raise ArgumentError("this is not a cubin; ws.nvrtc.compile_cubin makes one")
     copies: dict[int, tuple[np.ndarray[Any, Any], Tensor]] = {}
 
+    def on_gpu(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return value
+        if id(value) not in copies:
+            copies[id(value)] = value, tensor(value)
+        return copies[id(value)][1]
+
     def parameter(value: object) -> bytes:
-        if isinstance(value, np.ndarray):
-            if id(value) not in copies:
-                copies[id(value)] = value, tensor(value)
-            value = copies[id(value)][1]
+        if isinstance(value, TensorMap):
+            return value._encode(current(), on_gpu(value.array).address)
+        value = on_gpu(value)
         if isinstance(value, Tensor):
             value = np.uint64(value.address)
         if isinstance(value, np.generic):

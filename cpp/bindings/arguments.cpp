@@ -1,0 +1,265 @@
+#include "bindings/arguments.h"
+
+#include <pybind11/numpy.h>
+
+#include <unordered_map>
+
+#include "runtime/dlpack.h"
+#include "runtime/stream.h"
+#include "support/error.h"
+
+namespace ws::bindings {
+
+// How objects of one type are read. Worked out once for each type, since one attribute lookup
+// costs as much as the rest of reading a tensor.
+struct Arguments::Protocol {
+  enum Kind : uint8_t {
+    exchanged,  // through the C table of `__dlpack_c_exchange_api__`: torch
+    own,        // ws.Tensor
+    cupy,       // through `__dlpack__`, with a current stream that Python can ask for
+    exported,   // through `__dlpack__`
+    numpy,
+    integer,
+    real,
+    pointer,
+    tensor_map,
+    unknown,
+  };
+  Kind kind = unknown;
+  const DLPackExchangeAPI* api = nullptr;
+};
+
+namespace {
+
+const DLPackExchangeAPI* exchange_api(py::handle type) {
+  const py::object capsule = py::getattr(type, "__dlpack_c_exchange_api__", py::none());
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return nullptr;
+  const auto* header = static_cast<DLPackExchangeAPIHeader*>(
+      PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  while (header != nullptr && header->version.major != DLPACK_MAJOR_VERSION)
+    header = header->prev_api;
+  const auto* api = reinterpret_cast<const DLPackExchangeAPI*>(header);
+  return api != nullptr && api->dltensor_from_py_object_no_sync != nullptr ? api : nullptr;
+}
+
+bool is_instance(py::handle object, const char* module, const char* type) {
+  const py::dict modules = py::module_::import("sys").attr("modules");
+  return modules.contains(module) && py::isinstance(object, modules[module].attr(type));
+}
+
+// Nothing if it fits neither int64 nor uint64.
+std::optional<lower::Integer> integer_value(PyObject* object) {
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  if (overflow == 0) return value;
+  const uint64_t large = PyLong_AsUnsignedLongLong(object);
+  if (PyErr_Occurred() == nullptr) return large;
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+}  // namespace
+
+const Arguments::Protocol& Arguments::protocol_of(PyObject* object) {
+  static auto* const known = new std::unordered_map<PyTypeObject*, Protocol>;
+  if (const auto entry = known->find(Py_TYPE(object)); entry != known->end()) return entry->second;
+
+  const py::handle type =
+      py::type::handle_of(object).inc_ref();  // so that no other takes its address
+  const DLPackExchangeAPI* api = exchange_api(type);
+  const auto kind = [&] {
+    if (api != nullptr) return Protocol::exchanged;
+    if (py::isinstance<runtime::DeviceArray>(object)) return Protocol::own;
+    if (py::isinstance<TensorMapRecipe>(object)) return Protocol::tensor_map;
+    if (py::isinstance<py::array>(object)) return Protocol::numpy;
+    if (is_instance(object, "cupy", "ndarray")) return Protocol::cupy;
+    if (py::hasattr(type, "__dlpack__")) return Protocol::exported;
+    if (py::hasattr(type, "__index__") || is_instance(object, "numpy", "bool_"))
+      return Protocol::integer;
+    if (py::hasattr(type, "__float__")) return Protocol::real;
+    if (object == Py_None || is_instance(object, "ctypes", "c_void_p")) return Protocol::pointer;
+    return Protocol::unknown;
+  }();
+  return (*known)[Py_TYPE(object)] = {kind, api};
+}
+
+Arguments::Arguments(std::span<PyObject* const> objects, Memory memory)
+    : objects_(objects), memory_(memory) {
+  values_.reserve(objects.size());
+  for (PyObject* object : objects) values_.push_back(read(object));
+}
+
+CUstream Arguments::stream() {
+  if (stream_) return *stream_;
+  for (PyObject* object : objects_) {
+    if (protocol_of(object).kind == Protocol::tensor_map) {
+      object = py::cast<const TensorMapRecipe&>(object).array.ptr();
+    }
+    const Protocol& protocol = protocol_of(object);
+    if (protocol.kind == Protocol::exchanged) {
+      void* stream = nullptr;
+      if (protocol.api->current_work_stream(kDLCUDA, *gpu_, &stream) != 0)
+        throw py::error_already_set();
+      return *(stream_ = static_cast<CUstream>(stream));
+    }
+    if (protocol.kind == Protocol::cupy) {
+      const py::object stream =
+          py::module_::import("cupy").attr("cuda").attr("get_current_stream")(*gpu_);
+      return *(stream_ = reinterpret_cast<CUstream>(stream.attr("ptr").cast<uintptr_t>()));
+    }
+  }
+  return *(stream_ = runtime::fallback_stream());
+}
+
+lower::Argument Arguments::read(PyObject* object) {
+  const Protocol& protocol = protocol_of(object);
+  switch (protocol.kind) {
+    case Protocol::integer: {
+      const py::int_ whole = py::reinterpret_borrow<py::object>(object);
+      if (const std::optional<lower::Integer> value = integer_value(whole.ptr())) return *value;
+      refuse("is an integer of more than 64 bits");
+    }
+    case Protocol::real:
+      return double{py::float_(py::reinterpret_borrow<py::object>(object))};
+    case Protocol::pointer: {
+      const py::object address = py::getattr(object, "value", py::none());
+      return lower::Pointer{address.is_none() ? 0 : address.cast<uint64_t>()};
+    }
+    case Protocol::tensor_map: {
+      const auto& recipe = py::cast<const TensorMapRecipe&>(object);
+      PyObject* array = recipe.array.ptr();
+      return lower::MappedTensor{read_tensor(array, protocol_of(array)), recipe.type, recipe.rank,
+                                 recipe.numbers};
+    }
+    default:
+      return read_tensor(object, protocol);
+  }
+}
+
+lower::Tensor Arguments::read_tensor(PyObject* object, const Protocol& protocol) {
+  try {
+    switch (protocol.kind) {
+      case Protocol::exchanged:
+        return read_exchanged(object, *protocol.api);
+      case Protocol::own: {
+        const auto& array = py::cast<const runtime::DeviceArray&>(object);
+        return adopt(array.view(), array.flags());
+      }
+      case Protocol::cupy:
+      case Protocol::exported:
+        return read_exported(object);
+      case Protocol::numpy:
+        return read_numpy(object);
+      default:
+        refuse(format("is a {}, which is neither a number nor a tensor with __dlpack__",
+                      Py_TYPE(object)->tp_name));
+    }
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    refuse(format("cannot be exported through DLPack: {}", std::string(py::str(error.value()))));
+  }
+}
+
+lower::Tensor Arguments::read_exchanged(PyObject* object, const DLPackExchangeAPI& api) {
+  DLTensor tensor{};
+  if (api.dltensor_from_py_object_no_sync(object, &tensor) != 0) throw py::error_already_set();
+  return adopt(tensor, 0);
+}
+
+lower::Tensor Arguments::read_exported(py::handle object) {
+  const auto [type, ordinal] = object.attr("__dlpack_device__")().cast<std::pair<int, int>>();
+  note_device(type, ordinal);
+  // Told the stream, the producer orders its own work before ours. DLPack calls the default one 1.
+  py::dict options;
+  if (memory_ == Memory::gpu) options["stream"] = std::max<uintptr_t>(uintptr_t(stream()), 1);
+  py::object capsule;
+  try {
+    capsule = object.attr("__dlpack__")(
+        **options, "max_version"_a = py::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    capsule = object.attr("__dlpack__")(**options);  // a producer from before DLPack 1.0
+  }
+  // The capsule stays unclaimed, so it releases the tensor itself when the call is over.
+  owners_.push_back(capsule);
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0) {
+    const auto* managed = static_cast<DLManagedTensorVersioned*>(
+        PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
+    if (managed->version.major != DLPACK_MAJOR_VERSION)
+      refuse(format("comes as DLPack {}", managed->version.major));
+    return adopt(managed->dl_tensor, managed->flags);
+  }
+  const auto* managed =
+      static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  if (managed == nullptr) throw py::error_already_set();
+  return adopt(managed->dl_tensor, 0);
+}
+
+// Not through DLPack, where NumPy refuses the dtypes of ml_dtypes.
+lower::Tensor Arguments::read_numpy(py::handle object) {
+  note_device(kDLCPU, 0);
+  const auto array = py::reinterpret_borrow<py::array>(object);
+  const auto name = array.dtype().attr("name").cast<std::string>();
+  DType dtype;
+  try {
+    dtype = parse_dtype(name);
+  } catch (const CompileError&) {
+    refuse(format("holds {}, which kernels do not have", name));
+  }
+  if (!array.dtype().attr("isnative").cast<bool>()) refuse("is not in the machine's byte order");
+  std::vector<int64_t>& strides =
+      strides_.emplace_back(array.strides(), array.strides() + array.ndim());
+  for (int64_t& stride : strides) {
+    if (stride % array.itemsize() != 0)
+      refuse(format("has a stride of {} bytes, which is not whole elements", stride));
+    stride /= array.itemsize();
+  }
+  return {
+      uint64_t(array.data()), dtype, {array.shape(), strides.size()}, strides, !array.writeable()};
+}
+
+lower::Tensor Arguments::adopt(const DLTensor& tensor, uint64_t flags) {
+  note_device(tensor.device.device_type, tensor.device.device_id);
+  const std::optional<DType> dtype = runtime::from_dlpack(tensor.dtype);
+  if (!dtype) {
+    refuse(format("holds DLPack type {} of {} bits, which kernels do not have",
+                  int{tensor.dtype.code}, int{tensor.dtype.bits}));
+  }
+  const bool is_padded = (flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) != 0;
+  if (dtype->bits < 8 && is_padded != (dtype->storage_bits() == 8)) {
+    refuse(format("must give each {} {} bits of memory", dtype->element(), dtype->storage_bits()));
+  }
+  const std::span<const int64_t> shape(tensor.shape, tensor.ndim);
+  const int64_t* strides = tensor.strides;
+  if (strides == nullptr) strides = strides_.emplace_back(lower::row_major_strides(shape)).data();
+  return {uint64_t(tensor.data) + tensor.byte_offset,
+          *dtype,
+          shape,
+          {strides, shape.size()},
+          (flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0};
+}
+
+void Arguments::note_device(int type, int ordinal) {
+  const bool on_host = type == kDLCPU || type == kDLCUDAHost;
+  if (memory_ == Memory::host) {
+    if (!on_host) refuse("is on a GPU, but the emulator takes host arrays; copy it to NumPy first");
+    return;
+  }
+  if (on_host) {
+    refuse(
+        "is in host memory; run the kernel on the CPU with .emulate(...), or copy the array to the "
+        "GPU with ws.tensor");
+  }
+  if (type != kDLCUDA && type != kDLCUDAManaged)
+    refuse(format("is on DLPack device type {}, not on a CUDA GPU", type));
+  if (gpu_.value_or(ordinal) != ordinal) {
+    refuse(format("is on GPU {}, but an earlier argument is on GPU {}", ordinal, *gpu_));
+  }
+  gpu_ = ordinal;
+}
+
+void Arguments::refuse(std::string complaint) const {
+  throw BadArgument{values_.size(), std::move(complaint)};
+}
+
+}  // namespace ws::bindings

@@ -1,0 +1,67 @@
+// Python objects as the arguments of a launch.
+#pragma once
+
+#include <cuda.h>
+#include <dlpack/dlpack.h>
+
+#include <list>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "bindings/bindings.h"
+#include "lower/launch_argument.h"
+
+namespace ws::bindings {
+
+// `ws.TensorMap`: an array, and how to describe it to TMA.
+struct TensorMapRecipe {
+  py::object array;
+  TensorMapType type = TensorMapType::u8;
+  int rank = 0;
+  std::vector<int64_t> numbers;
+};
+
+// An argument that cannot be read. Whoever knows its name puts that before the complaint.
+struct BadArgument {
+  size_t index = 0;
+  std::string complaint;
+};
+
+// Reads arguments, and keeps what they view alive. Throws BadArgument.
+class Arguments {
+ public:
+  enum class Memory : uint8_t { gpu, host };
+
+  // Every tensor must lie in `memory`, and on one GPU.
+  Arguments(std::span<PyObject* const> objects, Memory memory);
+
+  [[nodiscard]] std::span<lower::Argument> values() { return values_; }
+  // The GPU of the tensors, if there are any.
+  [[nodiscard]] std::optional<int> gpu() const { return gpu_; }
+  // The current stream of the tensors' framework. It is asked for on every call.
+  [[nodiscard]] CUstream stream();
+
+ private:
+  struct Protocol;
+
+  static const Protocol& protocol_of(PyObject* object);
+  lower::Argument read(PyObject* object);
+  lower::Tensor read_tensor(PyObject* object, const Protocol& protocol);
+  lower::Tensor read_exchanged(PyObject* object, const DLPackExchangeAPI& api);
+  lower::Tensor read_exported(py::handle object);
+  lower::Tensor read_numpy(py::handle object);
+  lower::Tensor adopt(const DLTensor& tensor, uint64_t flags);
+  void note_device(int type, int ordinal);
+  [[noreturn]] void refuse(std::string complaint) const;
+
+  std::span<PyObject* const> objects_;
+  Memory memory_;
+  std::vector<lower::Argument> values_;
+  std::optional<int> gpu_;
+  std::optional<CUstream> stream_;
+  std::vector<py::object> owners_;
+  std::list<std::vector<int64_t>> strides_;
+};
+
+}  // namespace ws::bindings

@@ -1,0 +1,73 @@
+"""Tensor maps made in Python, for kernels that take a `T.TensorMap()` parameter."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from warpsmith import arrays
+from warpsmith._core.runtime import Gpu, TensorMapRecipe
+from warpsmith.errors import ArgumentError
+
+__all__ = ["TensorMap"]
+
+_SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
+
+
+class TensorMap(TensorMapRecipe):
+    """How TMA moves boxes of `array`. It is encoded at each launch, for the GPU or the emulator.
+
+    `box` and `element_strides` are in the array's own order, outermost first, while a kernel gives
+    coordinates innermost first. `swizzle` is the span in bytes: 0, 32, 64 or 128. Elements outside
+    the array read as zero, or with `fill_nan` as NaN. A broken rule raises ArgumentError here.
+    """
+
+    def __init__(
+        self,
+        array: Any,
+        box: Sequence[int],
+        *,
+        swizzle: int = 0,
+        element_strides: Sequence[int] | None = None,
+        fill_nan: bool = False,
+    ) -> None:
+        info = _describe(array)
+        rank = len(info.shape)
+        steps = element_strides or [1] * rank
+        if swizzle not in _SWIZZLES:
+            raise ArgumentError(f"a swizzle spans 0, 32, 64 or 128 bytes, not {swizzle}")
+        if len(box) != rank or len(steps) != rank:
+            raise ArgumentError(f"the box and its strides must have the array's rank, {rank}")
+        if rank and info.strides[-1] != 1 and info.shape[-1] > 1:
+            raise ArgumentError(
+                f"the last dimension must be contiguous; strides are {info.strides}"
+            )
+        strides = [stride * info.itemsize for stride in info.strides[:-1]]
+        numbers = [n for part in (info.shape, strides, box, steps) for n in reversed(part)]
+        self._define(info.dtype, rank, array, [*numbers, 0, _SWIZZLES[swizzle], 0, int(fill_nan)])
+
+    @classmethod
+    def from_numbers(cls, dtype: str, rank: int, array: Any, *numbers: int) -> TensorMap:
+        """Takes what "runtime.cuTensorMapEncodeTiled" does in a kernel, and so has every mode."""
+        self = cls.__new__(cls)
+        self._define(dtype, rank, array, numbers)
+        return self
+
+    def encode(self) -> bytes:
+        """The 128 bytes that a GPU reads, for a map that is to live in memory."""
+        info = arrays.describe(self.array, "array", on_host=False)
+        return self._encode(Gpu.at(info.device or 0), info.address)
+
+    def _define(self, dtype: str, rank: int, array: Any, numbers: Sequence[int]) -> None:
+        super().__init__(array, dtype, rank, numbers)
+        self.array = array
+        self.dtype = dtype
+        self.rank = rank
+        self.numbers = tuple(numbers)
+        self._check(0)  # the address is known only at the launch
+
+
+def _describe(array: Any) -> arrays.ArrayInfo:
+    return arrays.describe(array, "array", on_host=isinstance(array, np.ndarray))
