@@ -140,6 +140,7 @@ void launch_bytes(const GpuKernel& kernel, const std::vector<std::string>& value
 
 void bind_gpu(py::module_& module) {
   py::class_<Gpu>(module, "Gpu")
+      .def_static("count", &Gpu::count)
       .def_static("at", &Gpu::at, py::return_value_policy::reference)
       .def_static("current", &Gpu::current, py::return_value_policy::reference)
       .def_readonly("ordinal", &Gpu::ordinal)

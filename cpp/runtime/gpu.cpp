@@ -57,6 +57,8 @@ CUcontext primary_context(const Gpu& gpu) {
 
 }  // namespace
 
+int Gpu::count() { return static_cast<int>(all_gpus().size()); }
+
 const Gpu& Gpu::at(int ordinal) {
   const std::vector<Gpu>& gpus = all_gpus();
   if (ordinal < 0 || static_cast<size_t>(ordinal) >= gpus.size()) {

@@ -20,6 +20,7 @@ struct Gpu {
   int l2_bytes = 0;
 
   // These throw DeviceError where there is no such GPU.
+  static int count();
   static const Gpu& at(int ordinal);
   static const Gpu& current();  // that of the calling thread's context, else the first
 

@@ -39,7 +39,10 @@ class Configuration {
                 stream,
                 attributes_.data(),
                 0} {
-    if (shape.cluster != kNoCluster) add_cluster(shape.cluster);
+    if (shape.cluster != kNoCluster) {
+      const auto [x, y, z] = shape.cluster;
+      add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {x, y, z};
+    }
     if (shape.preferred_cluster != kNoCluster) {
       const auto [x, y, z] = shape.preferred_cluster;
       add(CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION).preferredClusterDim = {x, y, z};
@@ -52,10 +55,6 @@ class Configuration {
   }
   Configuration(const Configuration&) = delete;
   Configuration& operator=(const Configuration&) = delete;
-
-  void add_cluster(const lower::Dim3& size) {
-    add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {size[0], size[1], size[2]};
-  }
 
   [[nodiscard]] const CUlaunchConfig* get() const { return &config_; }
 
@@ -105,16 +104,6 @@ std::vector<size_t> GpuKernel::parameter_bytes() const {
     sizes.push_back(size);
   }
   return sizes;
-}
-
-int GpuKernel::resident_clusters(const lower::LaunchShape& shape) const {
-  const ContextScope scope(*gpu_);
-  Configuration configuration(shape, nullptr);
-  if (shape.cluster == kNoCluster) configuration.add_cluster(kNoCluster);
-  int count = 0;
-  check(driver().cuOccupancyMaxActiveClusters(&count, as_function(kernel_), configuration.get()),
-        "count the clusters that fit the GPU");
-  return count;
 }
 
 void GpuKernel::launch(const lower::Launch& launch, CUstream stream) const {

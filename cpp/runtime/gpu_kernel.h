@@ -24,10 +24,6 @@ class GpuKernel {
   // The size of each parameter, as the cubin declares it.
   [[nodiscard]] std::vector<size_t> parameter_bytes() const;
 
-  // How many clusters of this shape the GPU runs at a time. It can be fewer than its
-  // multiprocessors suggest, since a cluster cannot span two processing clusters of the chip.
-  [[nodiscard]] int resident_clusters(const lower::LaunchShape& shape) const;
-
   // The caller holds a ContextScope.
   void launch(const lower::Launch& launch, CUstream stream) const;
 
