@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_map>
 
 #include "ir/stmt.h"
 
@@ -49,7 +50,7 @@ class Builder {
  protected:
   std::vector<Block> blocks_{1};
   // Calls that write memory and have been emitted.
-  std::vector<Expr> emitted_calls_;
+  std::unordered_map<const ExprNode*, Expr> emitted_calls_;
 
  private:
   Block nested(const Body& body);

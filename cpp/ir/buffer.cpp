@@ -1,0 +1,155 @@
+#include "ir/buffer.h"
+
+#include <bit>
+#include <cstdlib>
+#include <limits>
+
+#include "expr/ops.h"
+#include "support/error.h"
+
+namespace ws::ir {
+namespace {
+
+constexpr int64_t kInt32Max = std::numeric_limits<int32_t>::max();
+
+void check_integers(const std::vector<Expr>& values, std::string_view what) {
+  for (const Expr& value : values) {
+    if (!value.dtype().is_integer() || value.dtype().is_vector()) {
+      throw CompileError(format("{} is one integer, but {} is {}", what, value, value->type));
+    }
+  }
+}
+
+// How far from its first element a buffer reaches, in elements, if that is a constant.
+std::optional<int64_t> reach(const BufferNode& buffer) {
+  int64_t total = 1;
+  for (size_t d = 0; d < buffer.shape.size(); ++d) {
+    auto extent = as_int(buffer.shape[d]);
+    auto stride = buffer.strides.empty() ? std::optional(total) : as_int(buffer.strides[d]);
+    if (!extent || !stride) return std::nullopt;
+    if (*extent == 0) return 0;
+    __int128 sum = total + __int128(*extent - 1) * std::abs(*stride);
+    if (sum > int64_t{1} << 56) throw CompileError("this buffer is larger than any memory");
+    total = int64_t(sum);
+  }
+  return total;
+}
+
+bool fits_32_bits(const BufferNode& buffer) {
+  if (buffer.space() != Space::global) return true;
+  auto elements = reach(buffer);
+  auto start = as_int(buffer.elem_offset);
+  if (elements && start) return (*elements + std::abs(*start)) * buffer.dtype.lanes <= kInt32Max;
+  return buffer.shape.size() == 1 && buffer.shape[0].dtype() == dtypes::i32 && start == 0 &&
+         buffer.strides.empty() && !buffer.dtype.is_vector();
+}
+
+// `block * 256 + thread` in int64 from the start, for a dimension that int32 cannot cover.
+Expr widened(const Expr& index) {
+  bool arithmetic = index.op() == Op::Add || index.op() == Op::Sub || index.op() == Op::Mul;
+  if (!arithmetic || index.dtype() != dtypes::i32) return cast(index, dtypes::i64);
+  return binary(index.op(), widened(index[0]), widened(index[1]));
+}
+
+DType offset_dtype(const BufferNode& buffer, const std::vector<Expr>& indices) {
+  bool wide = !fits_32_bits(buffer);
+  for (const Expr& index : indices) wide = wide || (index.dtype().bits > 32 && !as_int(index));
+  return wide ? dtypes::i64 : dtypes::i32;
+}
+
+}  // namespace
+
+Buffer make_buffer(BufferNode node) {
+  if (!node.dtype.is_number() && !node.dtype.is_pointer()) {
+    throw CompileError(format("a buffer cannot hold {}", node.dtype));
+  }
+  check_integers(node.shape, "an extent");
+  check_integers(node.strides, "a stride");
+  for (const Expr& extent : node.shape) {
+    if (as_int(extent).value_or(0) < 0)
+      throw CompileError(format("an extent cannot be {}", extent));
+  }
+  if (!node.strides.empty() && node.strides.size() != node.shape.size()) {
+    throw CompileError(
+        format("{} strides for {} dimensions", node.strides.size(), node.shape.size()));
+  }
+  if (node.align != 0 && !std::has_single_bit(unsigned(node.align))) {
+    throw CompileError(format("align={} is not a power of two", node.align));
+  }
+  if (!node.elem_offset) node.elem_offset = make_int(0);
+  check_integers({node.elem_offset}, "an offset");
+  if (!node.data) node.data = make_var(node.name, {node.dtype, node.space()});
+  if (!node.data.dtype().is_pointer()) {
+    throw CompileError(format("data= takes a pointer, but {} is {}", node.data, node.data->type));
+  }
+  reach(node);
+  return std::make_shared<const BufferNode>(std::move(node));
+}
+
+Region whole(const Buffer& buffer) {
+  Region region{buffer};
+  for (const Expr& extent : buffer->shape) region.ranges.push_back({make_int(0), extent});
+  return region;
+}
+
+std::optional<int64_t> storage_elements(const Buffer& buffer) {
+  auto elements = reach(*buffer);
+  auto start = as_int(buffer->elem_offset);
+  return elements && start ? std::optional(*elements + *start) : std::nullopt;
+}
+
+Expr element_offset(const Buffer& buffer, const std::vector<Expr>& indices) {
+  if (indices.size() != buffer->shape.size()) {
+    throw CompileError(format("{} has {} dimensions, but is given {} indices", buffer->name,
+                              buffer->shape.size(), indices.size()));
+  }
+  check_integers(indices, "an index");
+  DType dtype = offset_dtype(*buffer, indices);
+  Expr offset = make_int(0, dtype);
+  for (size_t d = 0; d < indices.size(); ++d) {
+    if (as_int(indices[d]).value_or(0) < 0) {
+      throw CompileError(format("index {} of {} is negative", indices[d], buffer->name))
+          .help("buffers do not count from the end: add the extent");
+    }
+    const Expr& extent = buffer->shape[d];
+    bool long_dimension =
+        extent.dtype().bits > 32 && as_int(extent).value_or(kInt32Max + 1) > kInt32Max;
+    Expr index = long_dimension ? cast(widened(indices[d]), dtype) : cast(indices[d], dtype);
+    offset = buffer->strides.empty() ? offset * cast(extent, dtype) + index
+                                     : offset + index * cast(buffer->strides[d], dtype);
+  }
+  return offset;
+}
+
+Expr element(const Buffer& buffer, const std::vector<Expr>& indices, int lanes) {
+  if (buffer->space() == Space::tmem) {
+    throw CompileError(format("{} is in tensor memory, which cannot be indexed", buffer->name))
+        .help("copy it to registers with Tx.wg.copy_async");
+  }
+  Expr offset = element_offset(buffer, indices);
+  offset = (offset + cast(buffer->elem_offset, offset.dtype())) * buffer->dtype.lanes;
+  return load(buffer->dtype.with_lanes(buffer->dtype.lanes * lanes), buffer->data, offset);
+}
+
+Buffer map_exprs(const Buffer& buffer, const std::function<Expr(const Expr&)>& change) {
+  BufferNode node = *buffer;
+  bool changed = false;
+  auto update = [&](Expr& e) {
+    Expr next = change(e);
+    changed = changed || !next.same_as(e);
+    e = next;
+  };
+  update(node.data);
+  for (Expr& extent : node.shape) update(extent);
+  for (Expr& stride : node.strides) update(stride);
+  update(node.elem_offset);
+  return changed ? std::make_shared<const BufferNode>(std::move(node)) : buffer;
+}
+
+bool same_head(const BufferNode& a, const BufferNode& b) {
+  return a.dtype == b.dtype && a.shape.size() == b.shape.size() &&
+         a.strides.size() == b.strides.size() && a.scope == b.scope && a.align == b.align &&
+         a.restrict == b.restrict;
+}
+
+}  // namespace ws::ir

@@ -1,0 +1,110 @@
+#include "ir/function_builder.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "expr/ops.h"
+#include "expr/visit.h"
+#include "ir/verifier.h"
+#include "ir/walk.h"
+
+namespace ws::ir {
+namespace {
+
+std::unordered_set<const ExprNode*> mentioned_vars(const Function& function) {
+  std::unordered_set<const ExprNode*> vars;
+  auto note = [&](const Expr& root) {
+    ws::visit(root, [&](const Expr& e) {
+      if (e.op() == Op::Var) vars.insert(e.get());
+    });
+    return root;
+  };
+  for (const Param& param : function.params) {
+    if (param.buffer) map_exprs(param.buffer, note);
+  }
+  for (const Block* block : {&function.host, &function.device}) {
+    visit(*block, [&](const Stmt& stmt) { visit_exprs(stmt, note); });
+  }
+  return vars;
+}
+
+}  // namespace
+
+CompileError never_emitted(std::string_view what, Span span) {
+  return CompileError(format("{} is built here but never emitted", what), span)
+      .help("make it a statement of the kernel, or pass it to T.evaluate");
+}
+
+FunctionBuilder::FunctionBuilder(std::string name, Span at)
+    : Builder(at), function_{.name = std::move(name), .span = at} {}
+
+Expr FunctionBuilder::param(std::string name, Type type) {
+  DType dtype = type.dtype;
+  if (dtype.is_void() || dtype.is_vector() || (dtype.is_number() && dtype.bits > 64)) {
+    throw CompileError(format("a parameter cannot be {}", dtype));
+  }
+  Expr var = make_var(name, type);
+  function_.params.push_back({std::move(name), var});
+  return var;
+}
+
+Buffer FunctionBuilder::match_buffer(const Expr& handle, BufferNode buffer) {
+  auto param = std::find_if(function_.params.begin(), function_.params.end(),
+                            [&](const Param& each) { return each.var.same_as(handle); });
+  if (param == function_.params.end() || param->buffer || !handle.dtype().is_pointer()) {
+    throw CompileError(format("{} is not a T.handle parameter that is still unmatched", handle))
+        .help("use T.decl_buffer(..., data=pointer) to view any other pointer");
+  }
+  if (buffer.space() != Space::global) {
+    throw CompileError(format("a parameter is in global memory, not {}", buffer.scope));
+  }
+  param->buffer = make_buffer(std::move(buffer));
+  param->var = param->buffer->data;
+  matched_handles_.push_back({handle, reinterpret(param->var, handle->type)});
+  return param->buffer;
+}
+
+Expr FunctionBuilder::size(std::string name, DType dtype) {
+  if (!dtype.is_integer() || dtype.is_vector() || dtype.bits > 64) {
+    throw CompileError(format("a symbolic size is an integer, not {}", dtype))
+        .help(format("T.{}(0) is a constant, and `x: T.{}` declares a scalar", dtype, dtype));
+  }
+  return function_.sizes.emplace_back(make_var(std::move(name), dtype));
+}
+
+void FunctionBuilder::device_entry() {
+  if (entered_) throw CompileError("T.device_entry() appears twice");
+  if (blocks_.size() > 1)
+    throw CompileError("T.device_entry() cannot be inside a loop or a run-time if");
+  entered_ = true;
+  function_.host = take();
+}
+
+void FunctionBuilder::attach_else(Block body) {
+  Block& block = blocks_.back();
+  const If* branch = block.empty() ? nullptr : block.back()->as<If>();
+  if (branch == nullptr || !branch->otherwise.empty())
+    throw CompileError("else_ must directly follow an if_");
+  block.back() =
+      make_stmt(block.back()->span, If{branch->condition, branch->then, std::move(body)});
+}
+
+void FunctionBuilder::expect(const Expr& call) { expected_calls_.emplace_back(call, span); }
+
+Function FunctionBuilder::finish(bool verified) {
+  if (blocks_.size() > 1) throw CompileError("a loop or an if is still open");
+  for (const auto& [call, where] : expected_calls_) {
+    if (!emitted_calls_.contains(call.get())) throw never_emitted("T." + call->name, where);
+  }
+  function_.device = take();
+  auto mentioned = mentioned_vars(function_);
+  std::erase_if(function_.sizes, [&](const Expr& size) { return !mentioned.contains(size.get()); });
+  for (const Let& let : matched_handles_) {
+    if (mentioned.contains(let.var.get()))
+      function_.host.insert(function_.host.begin(), make_stmt(function_.span, let));
+  }
+  if (verified) verify(function_);
+  return std::move(function_);
+}
+
+}  // namespace ws::ir

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "ir/builder.h"
+#include "ir/function.h"
+#include "support/error.h"
+
+namespace ws::ir {
+
+// Builds a whole function: its parameters, its host section and its kernel.
+class FunctionBuilder : public Builder {
+ public:
+  FunctionBuilder(std::string name, Span at);
+
+  Expr param(std::string name, Type type);
+  // Declares that the parameter `handle` is a tensor.
+  Buffer match_buffer(const Expr& handle, BufferNode buffer);
+  // A symbolic size, which the first tensor that mentions it defines.
+  Expr size(std::string name, DType dtype);
+  // Ends the host section. Without it, the whole function is the kernel.
+  void device_entry();
+
+  // Gives `body` to the If that was emitted last.
+  void attach_else(Block body);
+  // Notes a call that writes memory, so that `finish` can refuse to drop it.
+  void expect(const Expr& call);
+
+  Function finish(bool verified = true);
+
+ private:
+  Function function_;
+  bool entered_ = false;
+  std::vector<Let> matched_handles_;
+  std::vector<std::pair<Expr, Span>> expected_calls_;
+};
+
+// The error for something that was built in a kernel and never became a statement.
+CompileError never_emitted(std::string_view what, Span span);
+
+}  // namespace ws::ir

@@ -1,0 +1,127 @@
+// Arithmetic functions. They work lane by lane, and on narrow floats by way of float32.
+#include "ir/intrinsics/define.h"
+
+namespace ws::ir {
+namespace {
+
+using namespace dtypes;
+
+DType working_dtype(const Expr& x) { return x.dtype() == f64 ? f64 : f32; }
+
+template <Word name>
+Expr libm(Builder& /*b*/, const Arguments& args) {
+  DType dtype = working_dtype(args[0]);
+  Arguments widened = args;
+  for (Expr& arg : widened) arg = cast(arg, dtype);
+  std::string symbol = format("{}{}", name.text, dtype == f32 ? "f" : "");
+  return cast(builtin(symbol, dtype, Effect::none, widened), args[0].dtype());
+}
+
+template <Word name>
+Expr rounding(Builder& b, const Arguments& args) {
+  return args[0].dtype().is_float() ? libm<name>(b, args) : args[0];
+}
+
+Expr absolute(Builder& b, const Arguments& args) {
+  const Expr& x = args[0];
+  if (x.dtype().is_float()) return libm<"fabs">(b, args);
+  return x.dtype().is_signed() ? maximum(x, -x) : x;
+}
+
+Expr sigmoid(Builder& /*b*/, const Arguments& args) {
+  Expr x = cast(args[0], working_dtype(args[0]));
+  return cast(binary(Op::Div, 1, 1 + intrinsic("exp", {-x})), args[0].dtype());
+}
+
+Expr fused(Builder& b, const Arguments& args) {
+  DType dtype = args[0].dtype();
+  if (dtype != f16 && dtype != bf16) return libm<"fma">(b, args);
+  // Going through float32 would round twice.
+  Arguments bits = args;
+  for (Expr& arg : bits) arg = reinterpret(arg, u16);
+  return reinterpret(ptx_value(b, dtype == f16 ? "fma.rn.f16" : "fma.rn.bf16", u16, bits), dtype);
+}
+
+template <Op op>
+Expr compare_with_infinity(Builder& /*b*/, const Arguments& args) {
+  DType dtype = working_dtype(args[0]);
+  return binary(op, intrinsic("abs", {cast(args[0], dtype)}), make_float(__builtin_inf(), dtype));
+}
+
+// The bits of an integer, zero-extended to a width that the hardware counts in.
+Expr counted_bits(const Expr& x) {
+  DType dtype = x.dtype();
+  if (!dtype.is_integer() || dtype.bits > 64)
+    throw CompileError(format("cannot count the bits of {}", dtype));
+  return cast(cast(x, {DType::UInt, dtype.bits}), dtype.bits == 64 ? u64 : u32);
+}
+
+Expr popcount(Builder& /*b*/, const Arguments& args) {
+  Expr bits = counted_bits(args[0]);
+  return cast(builtin(bits.dtype() == u64 ? "__popcll" : "__popc", i32, Effect::none, {bits}),
+              args[0].dtype());
+}
+
+Expr leading_zeros(Builder& /*b*/, const Arguments& args) {
+  Expr bits = counted_bits(args[0]);
+  return builtin(bits.dtype() == u64 ? "__clzll" : "__clz", i32, Effect::none, {bits}) -
+         (bits.dtype().bits - args[0].dtype().bits);
+}
+
+constexpr std::string_view kUnary = "F x -> F";
+constexpr std::string_view kBinary = "F x, F y -> F";
+constexpr Effect pure = Effect::none;
+
+constexpr Intrinsic kIntrinsics[] = {
+    {"exp", kUnary, pure, libm<"exp">},
+    {"exp2", kUnary, pure, libm<"exp2">},
+    {"exp10", kUnary, pure, libm<"exp10">},
+    {"log", kUnary, pure, libm<"log">},
+    {"log2", kUnary, pure, libm<"log2">},
+    {"log10", kUnary, pure, libm<"log10">},
+    {"log1p", kUnary, pure, libm<"log1p">},
+    {"sqrt", kUnary, pure, libm<"sqrt">},
+    {"rsqrt", kUnary, pure, libm<"rsqrt">},
+    {"erf", kUnary, pure, libm<"erf">},
+    {"sin", kUnary, pure, libm<"sin">},
+    {"cos", kUnary, pure, libm<"cos">},
+    {"tan", kUnary, pure, libm<"tan">},
+    {"asin", kUnary, pure, libm<"asin">},
+    {"acos", kUnary, pure, libm<"acos">},
+    {"atan", kUnary, pure, libm<"atan">},
+    {"sinh", kUnary, pure, libm<"sinh">},
+    {"cosh", kUnary, pure, libm<"cosh">},
+    {"tanh", kUnary, pure, libm<"tanh">},
+    {"asinh", kUnary, pure, libm<"asinh">},
+    {"acosh", kUnary, pure, libm<"acosh">},
+    {"atanh", kUnary, pure, libm<"atanh">},
+    {"sigmoid", kUnary, pure, sigmoid},
+    {"pow", kBinary, pure, libm<"pow">},
+    {"atan2", kBinary, pure, libm<"atan2">},
+    {"hypot", kBinary, pure, libm<"hypot">},
+    {"fmod", kBinary, pure, libm<"fmod">},
+    {"copysign", kBinary, pure, libm<"copysign">},
+    {"fma", "F x, F y, F z -> F", pure, fused},
+    {"abs", "T x -> T", pure, absolute},
+    {"floor", "T x -> T", pure, rounding<"floor">},
+    {"ceil", "T x -> T", pure, rounding<"ceil">},
+    {"trunc", "T x -> T", pure, rounding<"trunc">},
+    // Halves go to the even neighbour, as in Python and NumPy.
+    {"round", "T x -> T", pure, rounding<"rint">},
+    {"nearbyint", "T x -> T", pure, rounding<"rint">},
+    {"isnan", "F x -> bool", pure, [](Builder&, const Arguments& a) { return ne(a[0], a[0]); }},
+    {"isinf", "F x -> bool", pure, compare_with_infinity<Op::Eq>},
+    {"isfinite", "F x -> bool", pure, compare_with_infinity<Op::Lt>},
+    {"popcount", "T x -> T", pure, popcount},
+    {"clz", "T x -> int32", pure, leading_zeros},
+    {"cuda.ffs_u32", "uint32 value -> int32", pure,
+     [](Builder&, const Arguments& a) { return builtin("__ffs", i32, pure, a); }},
+    {"cuda.fdividef", "float32 x, float32 y -> float32", pure,
+     [](Builder&, const Arguments& a) { return builtin("__fdividef", f32, pure, a); }},
+};
+
+}  // namespace
+
+std::span<const Intrinsic> math_intrinsics() { return kIntrinsics; }
+
+}  // namespace ws::ir

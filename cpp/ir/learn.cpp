@@ -1,0 +1,49 @@
+#include "ir/learn.h"
+
+#include "expr/ops.h"
+
+namespace ws::ir {
+namespace {
+
+// The largest value of a 32- or 64-bit dtype that an int64 can state.
+Expr largest(DType dtype) { return make_int(int64_t(~uint64_t{0} >> (65 - dtype.bits)), dtype); }
+
+void learn_loop(arith::Facts& facts, const For& loop) {
+  if (facts.proves(gt(loop.step, 0))) facts.bind_range(loop.var, loop.start, loop.stop);
+}
+
+void learn_ids(arith::Facts& facts, const Ids& ids) {
+  for (size_t i = 0; i < ids.vars.size(); ++i) {
+    DType dtype = ids.vars[i].dtype();
+    Expr stop = ids.extents.empty() ? largest(dtype) : cast(ids.extents[i], dtype);
+    // A preferred cluster size may replace the declared one.
+    if (!ids.preferred.empty()) stop = maximum(stop, cast(ids.preferred[i], dtype));
+    facts.bind_range(ids.vars[i], make_int(0, dtype), stop);
+  }
+}
+
+}  // namespace
+
+void learn_sizes(arith::Facts& facts, const Function& function) {
+  for (const Param& param : function.params) {
+    if (!param.buffer) continue;
+    for (const Expr& extent : param.buffer->shape) {
+      if (extent.op() == Op::Var) facts.assume(ge(extent, 0));
+    }
+  }
+}
+
+void learn(arith::Facts& facts, const Stmt& stmt) {
+  if (const auto* let = stmt->as<Let>(); let && let->var.dtype().is_integer()) {
+    DType dtype = let->var.dtype();
+    if (let->extent) {
+      facts.bind_range(let->var, make_int(0, dtype), cast(let->extent, dtype));
+    } else if (!dtype.is_vector()) {
+      facts.bind(let->var, let->value);
+    }
+  }
+  if (const auto* loop = stmt->as<For>()) learn_loop(facts, *loop);
+  if (const auto* ids = stmt->as<Ids>()) learn_ids(facts, *ids);
+}
+
+}  // namespace ws::ir
