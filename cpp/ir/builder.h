@@ -8,7 +8,7 @@
 namespace ws::ir {
 
 inline constexpr size_t kMaxNesting = 100;
-inline constexpr size_t kMaxStatements = 1'000'000;  // Also after unrolling.
+inline constexpr size_t kMaxStatements = 200'000;  // Also after unrolling.
 
 // Appends checked statements to a block. The parser, tile variants and intrinsics all use it.
 class Builder {

@@ -236,7 +236,7 @@ class Printer {
     if (!unit_step) bounds += (loop.kind == For::serial ? ", " : ", step=") + text(loop.step);
     if (loop.unroll_hint != 0) {
       bounds += ", unroll=" +
-                (loop.unroll_hint == For::kUnrollFully ? "True" : to_text(loop.unroll_hint));
+                (loop.unroll_hint == For::kUnrollFully ? "True" : std::to_string(loop.unroll_hint));
     }
     const char* iterators[] = {"range", "T.unroll", "T.vectorized"};
     names_.enter();
