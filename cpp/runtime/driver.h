@@ -6,22 +6,20 @@ namespace ws::runtime {
 
 // cuda.h renames many of these to their current version (cuMemAlloc to cuMemAlloc_v2), and the
 // members below and the symbols looked up follow suit.
-#define WARPSMITH_DRIVER_FUNCTIONS(F)                                                             \
-  F(cuInit)                                                                                       \
-  F(cuDriverGetVersion)                                                                           \
-  F(cuGetErrorName) F(cuGetErrorString) F(cuDeviceGetCount) F(cuDeviceGet) F(cuDeviceGetName)     \
-      F(cuDeviceGetAttribute) F(cuDevicePrimaryCtxRetain) F(cuCtxGetCurrent) F(cuCtxGetDevice)    \
-          F(cuCtxPushCurrent) F(cuCtxPopCurrent) F(cuCtxSynchronize) F(cuMemAlloc) F(cuMemFree)   \
-              F(cuMemcpyHtoDAsync) F(cuMemcpyDtoH) F(cuMemsetD8Async) F(cuLibraryLoadData)        \
-                  F(cuLibraryGetKernel) F(cuKernelGetAttribute) F(cuKernelSetAttribute)           \
-                      F(cuKernelGetParamInfo) F(cuTensorMapEncodeTiled) F(cuLaunchKernelEx)       \
-                          F(cuOccupancyMaxActiveClusters) F(cuStreamCreate) F(cuStreamDestroy)    \
-                              F(cuStreamSynchronize) F(cuStreamWaitEvent) F(cuStreamBeginCapture) \
-                                  F(cuStreamEndCapture) F(cuThreadExchangeStreamCaptureMode)      \
-                                      F(cuEventCreate) F(cuEventDestroy) F(cuEventRecord)         \
-                                          F(cuEventSynchronize) F(cuEventElapsedTime)             \
-                                              F(cuGraphInstantiate) F(cuGraphLaunch)              \
-                                                  F(cuGraphDestroy) F(cuGraphExecDestroy)
+// clang-format off
+#define WARPSMITH_DRIVER_FUNCTIONS(F) \
+  F(cuInit) F(cuDriverGetVersion) F(cuGetErrorName) F(cuGetErrorString) \
+  F(cuDeviceGetCount) F(cuDeviceGet) F(cuDeviceGetName) F(cuDeviceGetAttribute) \
+  F(cuDevicePrimaryCtxRetain) F(cuCtxGetDevice) F(cuCtxPushCurrent) F(cuCtxPopCurrent) \
+  F(cuCtxSynchronize) F(cuThreadExchangeStreamCaptureMode) \
+  F(cuMemAlloc) F(cuMemFree) F(cuMemcpyHtoDAsync) F(cuMemcpyDtoH) F(cuMemsetD8Async) \
+  F(cuLibraryLoadData) F(cuLibraryGetKernel) F(cuKernelGetAttribute) F(cuKernelSetAttribute) \
+  F(cuKernelGetParamInfo) F(cuTensorMapEncodeTiled) F(cuLaunchKernelEx) \
+  F(cuStreamCreate) F(cuStreamDestroy) F(cuStreamSynchronize) \
+  F(cuStreamBeginCapture) F(cuStreamEndCapture) \
+  F(cuEventCreate) F(cuEventDestroy) F(cuEventRecord) F(cuEventSynchronize) F(cuEventElapsedTime) \
+  F(cuGraphInstantiate) F(cuGraphLaunch) F(cuGraphDestroy) F(cuGraphExecDestroy)
+// clang-format on
 
 struct Driver {
 #define WARPSMITH_DECLARE(name) decltype(::name)* name = nullptr;
