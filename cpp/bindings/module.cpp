@@ -6,6 +6,7 @@ namespace ws::bindings {
 void bind_support(py::module_& module);
 void bind_runtime(py::module_& module);
 void bind_expr(py::module_& module);
+void bind_ptx(py::module_& module);
 
 }  // namespace ws::bindings
 
@@ -19,4 +20,5 @@ PYBIND11_MODULE(_core, core) {
   add("support", bind_support);
   add("runtime", bind_runtime);
   add("expr", bind_expr);
+  add("ptx", bind_ptx);
 }

@@ -12,6 +12,8 @@
 namespace ws::ptx {
 
 struct Entry;
+struct Form;
+struct Spelling;
 
 // One positional argument, as the caller wrote it.
 struct Argument {
@@ -48,10 +50,13 @@ struct Call {
   std::vector<Operand> operands;
   Expr pred;  // Null, a bool or an integer.
   bool preserve_dst = false;
+  const Form* form = nullptr;  // What `entry` and `tokens` mean. Equal calls may differ in this.
 };
 
 // Finds the one entry that takes this spelling and these arguments, or throws CompileError.
-Call resolve(std::string_view spelling, std::vector<Argument> args, Expr pred = {},
+Call resolve(std::string_view spelling, const std::vector<Argument>& args, Expr pred = {},
+             bool preserve_dst = false);
+Call resolve(const Spelling& spelling, const std::vector<Argument>& args, Expr pred = {},
              bool preserve_dst = false);
 
 // Such as "ld.global.b32".

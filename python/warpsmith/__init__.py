@@ -1,6 +1,6 @@
 """Warpsmith compiles GPU kernels written in Python, and runs them on a GPU or in an emulator."""
 
-from warpsmith import cache, gpu, nvrtc
+from warpsmith import cache, gpu, nvrtc, ptx
 from warpsmith._core import __version__
 from warpsmith.arrays import Tensor, empty, tensor
 from warpsmith.bench import bench
@@ -19,5 +19,6 @@ __all__ = [
     "empty",
     "gpu",
     "nvrtc",
+    "ptx",
     "tensor",
 ]
