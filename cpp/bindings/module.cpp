@@ -7,6 +7,7 @@ void bind_support(py::module_& module);
 void bind_runtime(py::module_& module);
 void bind_expr(py::module_& module);
 void bind_ptx(py::module_& module);
+void bind_layout(py::module_& module);
 
 }  // namespace ws::bindings
 
@@ -21,4 +22,5 @@ PYBIND11_MODULE(_core, core) {
   add("runtime", bind_runtime);
   add("expr", bind_expr);
   add("ptx", bind_ptx);
+  add("layout", bind_layout);
 }
