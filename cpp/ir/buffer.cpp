@@ -1,10 +1,13 @@
 #include "ir/buffer.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <limits>
 
+#include "arith/sizes.h"
 #include "expr/ops.h"
+#include "layout/algebra.h"
 #include "support/error.h"
 
 namespace ws::ir {
@@ -22,6 +25,11 @@ void check_integers(const std::vector<Expr>& values, std::string_view what) {
 
 // How far from its first element a buffer reaches, in elements, if that is a constant.
 std::optional<int64_t> reach(const BufferNode& buffer) {
+  if (buffer.layout) {
+    auto span = as_int(layout::span(*buffer.layout));
+    int64_t block = buffer.layout->swizzle ? buffer.layout->swizzle->block() : 1;
+    return span ? std::optional((*span + block - 1) / block * block) : std::nullopt;
+  }
   int64_t total = 1;
   for (size_t d = 0; d < buffer.shape.size(); ++d) {
     auto extent = as_int(buffer.shape[d]);
@@ -41,7 +49,7 @@ bool fits_32_bits(const BufferNode& buffer) {
   auto start = as_int(buffer.elem_offset);
   if (elements && start) return (*elements + std::abs(*start)) * buffer.dtype.lanes <= kInt32Max;
   return buffer.shape.size() == 1 && buffer.shape[0].dtype() == dtypes::i32 && start == 0 &&
-         buffer.strides.empty() && !buffer.dtype.is_vector();
+         buffer.strides.empty() && !buffer.layout && !buffer.dtype.is_vector();
 }
 
 // `block * 256 + thread` in int64 from the start, for a dimension that int32 cannot cover.
@@ -55,6 +63,48 @@ DType offset_dtype(const BufferNode& buffer, const std::vector<Expr>& indices) {
   bool wide = !fits_32_bits(buffer);
   for (const Expr& index : indices) wide = wide || (index.dtype().bits > 32 && !as_int(index));
   return wide ? dtypes::i64 : dtypes::i32;
+}
+
+void check_axes(const BufferNode& buffer) {
+  Space space = buffer.space();
+  for (layout::Axis axis : layout::axes_of(*buffer.layout)) {
+    bool misplaced = is_within_cta(axis)
+                         ? space != Space::local
+                         : is_memory(axis) && (axis == layout::Axis::m) == (space == Space::tmem);
+    if (!misplaced) continue;
+    throw CompileError(format("a {} buffer cannot use the axis {}", buffer.scope, axis))
+        .note(format("the layout is {}", *buffer.layout));
+  }
+  scope(*buffer.layout);
+}
+
+void check_layout(BufferNode& buffer) {
+  layout::Layout given = *buffer.layout;
+  if (!buffer.strides.empty()) {
+    throw CompileError("a buffer takes strides= or layout=, not both");
+  }
+  // A swizzle of one dense period is meant to repeat over a buffer of any size.
+  if (given.swizzle && is_dense_run(given)) {
+    Expr size = layout::product(buffer.shape);
+    if (!arith::same_size(layout::size(given), size)) given.shard = {{size, make_int(1)}};
+  }
+  check_serves(given, buffer.shape);
+  check_axes(buffer);
+  // The hardware swizzles absolute addresses, so new storage starts on a whole period.
+  if (!buffer.data && given.swizzle && buffer.space() == Space::shared) {
+    int64_t period = std::bit_ceil(uint64_t(buffer.dtype.bytes(given.swizzle->period())));
+    buffer.align = std::max<int>(buffer.align, std::clamp<int64_t>(period, 128, 1024));
+  }
+  bool implied = layout::equal(given, layout::row_major(buffer.shape));
+  buffer.layout = implied ? nullptr : std::make_shared<const layout::Layout>(std::move(given));
+}
+
+Expr offset_by_layout(const BufferNode& buffer, const std::vector<Expr>& indices) {
+  if (has_thread_axes(*buffer.layout)) {
+    throw CompileError(format("{} is spread over threads, so it cannot be indexed", buffer.name))
+        .help(format("index this thread's part, {}.local(), or use a tile primitive", buffer.name));
+  }
+  return along(apply(*buffer.layout, indices, buffer.shape), layout::Axis::m);
 }
 
 }  // namespace
@@ -78,6 +128,7 @@ Buffer make_buffer(BufferNode node) {
   }
   if (!node.elem_offset) node.elem_offset = make_int(0);
   check_integers({node.elem_offset}, "an offset");
+  if (node.layout) check_layout(node);
   if (!node.data) node.data = make_var(node.name, {node.dtype, node.space()});
   if (!node.data.dtype().is_pointer()) {
     throw CompileError(format("data= takes a pointer, but {} is {}", node.data, node.data->type));
@@ -90,6 +141,34 @@ Region whole(const Buffer& buffer) {
   Region region{buffer};
   for (const Expr& extent : buffer->shape) region.ranges.push_back({make_int(0), extent});
   return region;
+}
+
+layout::Layout layout_of(const Buffer& buffer) {
+  if (buffer->layout) return *buffer->layout;
+  layout::Layout implied{layout::Iters(buffer->shape.size())};
+  bool wide = is_wide(buffer);
+  Expr dense = make_int(1);
+  for (size_t d = buffer->shape.size(); d-- > 0;) {
+    const Expr& extent = buffer->shape[d];
+    implied.shard[d] = {extent, buffer->strides.empty() ? dense : buffer->strides[d]};
+    if (d > 0) dense = arith::size_product(wide ? cast(extent, dtypes::i64) : extent, dense);
+  }
+  return checked(std::move(implied));
+}
+
+bool is_wide(const Buffer& buffer) { return !fits_32_bits(*buffer); }
+
+Expr tmem_pointer(const Expr& address) {
+  check_integers({address}, "an address in tensor memory");
+  return reinterpret(cast(cast(address, dtypes::u32), dtypes::u64), {dtypes::none, Space::tmem});
+}
+
+Expr tmem_address(const Buffer& buffer) {
+  if (buffer->space() != Space::tmem) {
+    throw CompileError(format("{} is not in tensor memory", buffer->name));
+  }
+  Expr bits = reinterpret(buffer->data, dtypes::u64);
+  return cast(bits.op() == Op::Cast ? bits[0] : bits, dtypes::u32);
 }
 
 std::optional<int64_t> storage_elements(const Buffer& buffer) {
@@ -106,6 +185,7 @@ Expr element_offset(const Buffer& buffer, const std::vector<Expr>& indices) {
   check_integers(indices, "an index");
   DType dtype = offset_dtype(*buffer, indices);
   Expr offset = make_int(0, dtype);
+  std::vector<Expr> coordinate;
   for (size_t d = 0; d < indices.size(); ++d) {
     if (as_int(indices[d]).value_or(0) < 0) {
       throw CompileError(format("index {} of {} is negative", indices[d], buffer->name))
@@ -115,10 +195,11 @@ Expr element_offset(const Buffer& buffer, const std::vector<Expr>& indices) {
     bool long_dimension =
         extent.dtype().bits > 32 && as_int(extent).value_or(kInt32Max + 1) > kInt32Max;
     Expr index = long_dimension ? cast(widened(indices[d]), dtype) : cast(indices[d], dtype);
+    coordinate.push_back(index);
     offset = buffer->strides.empty() ? offset * cast(extent, dtype) + index
                                      : offset + index * cast(buffer->strides[d], dtype);
   }
-  return offset;
+  return buffer->layout ? cast(offset_by_layout(*buffer, coordinate), dtype) : offset;
 }
 
 Expr element(const Buffer& buffer, const std::vector<Expr>& indices, int lanes) {
@@ -143,13 +224,20 @@ Buffer map_exprs(const Buffer& buffer, const std::function<Expr(const Expr&)>& c
   for (Expr& extent : node.shape) update(extent);
   for (Expr& stride : node.strides) update(stride);
   update(node.elem_offset);
+  if (node.layout) {
+    node.layout = std::make_shared<const layout::Layout>(map_exprs(*node.layout, [&](Expr e) {
+      update(e);
+      return e;
+    }));
+  }
   return changed ? std::make_shared<const BufferNode>(std::move(node)) : buffer;
 }
 
 bool same_head(const BufferNode& a, const BufferNode& b) {
   return a.dtype == b.dtype && a.shape.size() == b.shape.size() &&
          a.strides.size() == b.strides.size() && a.scope == b.scope && a.align == b.align &&
-         a.restrict == b.restrict;
+         a.restrict == b.restrict &&
+         (a.layout && b.layout ? same_head(*a.layout, *b.layout) : a.layout == b.layout);
 }
 
 }  // namespace ws::ir

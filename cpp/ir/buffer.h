@@ -4,6 +4,10 @@
 
 #include "expr/expr.h"
 
+namespace ws::layout {
+struct Layout;
+}
+
 namespace ws::ir {
 
 // A typed, shaped view of the storage that `data` points to.
@@ -17,6 +21,8 @@ struct BufferNode {
   std::string scope = "global";  // Or shared, shared.dyn, local, tmem.
   int align = 0;                 // Of `data`, in bytes; 0 if not declared.
   bool restrict = false;         // No other parameter overlaps this one.
+  // Null if `strides` places the elements. A swizzle acts before `elem_offset` is added.
+  std::shared_ptr<const layout::Layout> layout;
 
   Space space() const { return parse_space(scope); }
 };
@@ -36,6 +42,15 @@ struct Region {
 // Checks `node`, and gives it a new `data` variable and a zero `elem_offset` if it has none.
 Buffer make_buffer(BufferNode node);
 Region whole(const Buffer& buffer);
+
+// The layout that places the elements, also when it is only implied by strides.
+layout::Layout layout_of(const Buffer& buffer);
+// Whether offsets into the buffer need 64 bits.
+bool is_wide(const Buffer& buffer);
+
+// A buffer in tensor memory keeps its uint32 address in `data`. These put it there and get it back.
+Expr tmem_pointer(const Expr& address);
+Expr tmem_address(const Buffer& buffer);
 
 // The elements from `data` to the end of the buffer, if that is a constant.
 std::optional<int64_t> storage_elements(const Buffer& buffer);

@@ -8,6 +8,7 @@
 #include "ir/intrinsic.h"
 #include "ir/names.h"
 #include "ir/walk.h"
+#include "layout/layout.h"
 #include "support/error.h"
 
 namespace ws::ir {
@@ -139,6 +140,9 @@ class Printer {
     if (buffer.scope != "global") args += ", scope=" + python_string(buffer.scope);
     if (buffer.align != 0) args += format(", align={}", buffer.align);
     if (buffer.restrict) args += ", restrict=True";
+    if (buffer.layout) {
+      args += ", layout=" + spell(*buffer.layout, "T.", [&](const Expr& e) { return text(e); });
+    }
     return args;
   }
 
