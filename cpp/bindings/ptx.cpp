@@ -164,6 +164,12 @@ Strings names_of(const std::vector<Target>& targets) {
   return names;
 }
 
+Helper helper_of(const Form& form, std::vector<DType> dtypes, bool predicated, Strings immediates,
+                 Strings sinks, std::vector<std::pair<int, int64_t>> offsets, bool preserve_dst) {
+  return make_helper(form, {std::move(dtypes), predicated, std::move(immediates), std::move(sinks),
+                            std::move(offsets), preserve_dst});
+}
+
 void bind_forms(py::module_& module) {
   py::class_<Form>(module, "Form")
       .def(py::init(&form_of), "entry"_a, "tokens"_a, "checked"_a = true)
@@ -181,14 +187,13 @@ void bind_forms(py::module_& module) {
                              [](const Form& form) { return to_tuple(form.floor.lowest_isa()); })
       .def_property_readonly("floors",
                              [](const Form& form) { return names_of(form.floor.targets.floors()); })
+      .def_property_readonly(
+          "cuda", [](const Form& form) { return to_tuple(cuda_of_isa(form.floor.lowest_isa())); })
       .def("targets_below", [](const Form& form) { return names_of(targets_below(form)); })
       .def("dtype_combos", dtype_combos)
-      .def("helper",
-           [](const Form& form, std::vector<DType> dtypes, bool predicated, Strings immediates,
-              Strings sinks, std::vector<std::pair<int, int64_t>> offsets, bool preserve_dst) {
-             return make_helper(form, {std::move(dtypes), predicated, std::move(immediates),
-                                       std::move(sinks), std::move(offsets), preserve_dst});
-           });
+      .def("helper", helper_of, "dtypes"_a = py::tuple(), "predicated"_a = false,
+           "imms"_a = py::tuple(), "sinks"_a = py::tuple(), "offsets"_a = py::tuple(),
+           "preserve_dst"_a = false);
 }
 
 py::list list_renderings(const Entry& entry) {
@@ -241,6 +246,10 @@ void bind_entries(py::module_& module) {
       .def_property_readonly("cert_isa",
                              [](const Entry& e) { return to_tuple(common_floor(e).lowest_isa()); })
       .def_property_readonly("syntax", [](const Entry& entry) { return syntax_line(entry); })
+      .def_property_readonly(
+          "cert_cuda",
+          [](const Entry& e) { return to_tuple(cuda_of_isa(common_floor(e).lowest_isa())); })
+      .def_property_readonly("needs", [](const Entry& e) { return to_text(least_floor(e)); })
       .def("describe", describe)
       .def("tokens_for",
            [](const Entry& entry, const std::vector<std::pair<std::string, std::string>>& named) {

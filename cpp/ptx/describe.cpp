@@ -110,18 +110,13 @@ std::vector<std::string> describe(const Entry& entry) {
   for (const Rule* rule : rules_in_force(entry)) {
     add_new(lines, "rule: " + replace_all(rule->why, "$", "") + laxness(rule->lax));
   }
-  Floor always;
-  bool lax = false;
+  Floor least = least_floor(entry);
+  lines.push_back(format("needs {}", least));
   for (const Need& need : entry.needs) {
-    if (!std::ranges::all_of(forms, [&](const Form& f) { return need.when.holds(f.picks); })) continue;
-    always = always & need.floor;
-    lax = lax || need.lax;
-  }
-  lines.push_back(format("needs {}{}", always, laxness(lax)));
-  for (const Need& need : entry.needs) {
-    Floor raised = always & need.floor;
-    if (raised.targets == always.targets && raised.isa == always.isa) continue;
-    if (std::ranges::none_of(forms, [&](const Form& f) { return need.when.holds(f.picks); })) continue;
+    auto applies = [&](const Form& form) { return need.when.holds(form.picks); };
+    Floor raised = least & need.floor;
+    bool raises = raised.targets != least.targets || raised.isa != least.isa;
+    if (!raises || std::ranges::none_of(forms, applies)) continue;
     lines.push_back(format("with {}: needs {}{}", need.when.text, raised, laxness(need.lax)));
   }
   return lines;

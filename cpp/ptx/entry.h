@@ -117,7 +117,7 @@ struct Entry {
   std::string mnemonic;  // "ld", or "shfl.sync".
   std::string_view chapter;
   std::string summary;
-  Ordering ordering = Ordering::memory;
+  Ordering ordering = Ordering::pure;
   std::vector<Slot> slots;
   std::vector<Parameter> parameters;
   std::vector<Let> lets;

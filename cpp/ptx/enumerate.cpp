@@ -123,6 +123,15 @@ Floor common_floor(const Entry& entry) {
   return floor;
 }
 
+Floor least_floor(const Entry& entry) {
+  Floor least{{}, {INT32_MAX}};
+  for (const Picks& picks : variants(entry)) {
+    Floor floor = entry.floor(picks);
+    least = {least.targets | floor.targets, std::min(least.isa, floor.isa)};
+  }
+  return least;
+}
+
 std::vector<std::vector<DType>> dtype_combos(const Form& form) {
   std::vector<std::vector<DType>> axes;
   for (const Place& place : form.places) {

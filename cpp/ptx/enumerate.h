@@ -13,6 +13,9 @@ std::vector<Picks> variants(const Entry& entry);
 // What assembles all of them.
 Floor common_floor(const Entry& entry);
 
+// What every one of them needs, at the least.
+Floor least_floor(const Entry& entry);
+
 // Every choice of dtypes for the register parameters.
 std::vector<std::vector<DType>> dtype_combos(const Form& form);
 

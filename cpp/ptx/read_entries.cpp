@@ -132,7 +132,7 @@ void read_line(std::string_view line, Entry& entry) {
   auto [keyword, subject] = cut(head, " ");
   Condition when = read_condition(guard, entry);
   if (keyword == "effect") {
-    entry.ordering = read_ordering(subject);
+    entry.ordering = std::max(entry.ordering, read_ordering(subject));
   } else if (keyword == "needs") {
     entry.needs.push_back({when, read_floor(subject), lax});
   } else if (keyword == "refuse") {
@@ -159,6 +159,7 @@ std::unique_ptr<Entry> read_entry(std::string_view head, const Lines& lines,
   read_opcode(opcode, lines, *entry);
   WS_CHECK(std::ranges::count(section.mnemonics, cut(entry->mnemonic, ".").first) == 1);
   read_parameters(operands, *entry);
+  WS_CHECK(std::ranges::any_of(lines, [](auto line) { return line.starts_with("effect "); }));
   for (std::string_view line : lines) {
     if (!line.starts_with('.')) read_line(line, *entry);
   }

@@ -76,11 +76,13 @@ entry multimem_cp_async_bulk
 <mask_width>
 <bulk_alignment>
 require .scope b128 if relaxed: .relaxed requires both .scope and .b128
-require relaxed if .scope|b128: .scope and .b128 belong only to the .relaxed line
+require relaxed if .scope: .scope and .b128 belong only to the .relaxed line
+lax require relaxed if b128: .scope and .b128 belong only to the .relaxed line
 needs sm_90
 needs ptx_9.2 if ignore_oob
 needs sm_100 if cp_mask
-needs sm_90a|sm_100f|sm_110f ptx_9.3 if .sem
+needs ptx_9.3 if .sem
+lax needs sm_90a|<tcgen05> if .sem
 needs ptx_9.4 if multicast::cluster::16b
 needs sm_107f if multicast::cluster::32b|.report
 

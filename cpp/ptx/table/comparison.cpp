@@ -50,6 +50,8 @@ entry slct  slct{.ftz}.dtype.ctype=s32|f32  out d:dtype~, a:dtype~, b:dtype~, c:
 .dtype = <words> f32 f64
 require ctype=f32 if ftz: .ftz is only on the .f32 selector line
 
+define no_line = no half-precision syntax line has .$dtype.$stype
+
 == set: Compare, with a half-precision source or answer.
 effect volatile
 entry set_half       set.cmp{.ftz}.dtype.stype         out d:dtype, a:stype, b:stype
@@ -58,14 +60,15 @@ entry set_half_bool  set.cmp.boolop{.ftz}.dtype.stype  out d:dtype, a:stype, b:s
 .boolop = and or xor
 .dtype = f16 bf16 f16x2 bf16x2 u16 s16 u32 s32
 .stype = <words> f16 f32 f64 bf16 f16x2 bf16x2
-refuse dtype=f16|bf16 stype=bf16|f16x2|bf16x2: no half-precision syntax line has .$dtype.$stype
-require stype=f16|bf16 if dtype=u16|s16: no half-precision syntax line has .$dtype.$stype
-require stype=f16|bf16|f16x2|bf16x2 if dtype=u32|s32:
-      no half-precision syntax line has .$dtype.$stype
-require stype=f16x2 if dtype=f16x2: no half-precision syntax line has .$dtype.$stype
-require stype=bf16x2 if dtype=bf16x2: no half-precision syntax line has .$dtype.$stype
+# The manual leaves out .bf16.bf16, which the assembler takes and cuda_bf16.h uses.
+refuse dtype=f16|bf16 stype=f16x2|bf16x2: <no_line>
+refuse dtype=f16 stype=bf16: <no_line>
+require stype=f16|bf16 if dtype=u16|s16: <no_line>
+require stype=f16|bf16|f16x2|bf16x2 if dtype=u32|s32: <no_line>
+require stype=f16x2 if dtype=f16x2: <no_line>
+require stype=bf16x2 if dtype=bf16x2: <no_line>
 refuse ftz dtype=bf16|bf16x2: a .$dtype destination takes no .ftz
-require stype=f16|f16x2|f32|f64 if ftz: .ftz flushes the source, and .$stype does not take it
+require stype=f16|f16x2|f32 if ftz: .ftz flushes the source, and .$stype does not take it
 require eq|ne if stype=b16|b32|b64: a bit-size source compares only with eq/ne
 refuse <is_unordered> stype=u16|u32|u64|s16|s32|s64: .$cmp has no meaning for an integer source
 needs sm_90 if bf16|bf16x2

@@ -8,15 +8,15 @@ define to_nearest_float = rn|rz|rm|rp
 define pairs = e4m3x2 e5m2x2 e2m3x2 e3m2x2 e2m1x2
 define scale = scale:scale_type?.scaled
 
-== cvt: Convert one number. An integer may sit in a wider register.
+== cvt: Convert one number. An integer may sit in a wider register, except beside .bf16.
 effect pure
 entry cvt  cvt{.rnd}{.ftz}{.sat}.dtype.atype  out d:destination, a:source
 .rnd = <to_integral>|<to_nearest_float>
 .dtype = <ints>|<floats>
 .atype = <ints>|<floats>
-let destination = dtype+ if dtype=<ints>
+let destination = dtype+ if dtype=<ints> !bf16
 let destination = dtype
-let source = atype+ if atype=<ints>
+let source = atype+ if atype=<ints> !bf16
 let source = atype
 refuse .rnd dtype=<ints> atype=<ints>: a conversion between integers takes no rounding
 require <to_integral> if dtype=<ints> atype=<floats>:
@@ -27,7 +27,7 @@ require <to_nearest_float> if dtype=f16|bf16|f32 atype=f64: narrowing needs .rn,
 require <to_nearest_float> if dtype=f16|bf16 atype=f32: narrowing needs .rn, .rz, .rm or .rp
 refuse .rnd dtype=f32|f64 atype=f16: widening is exact and takes no rounding
 refuse .rnd dtype=f64 atype=f32: widening is exact and takes no rounding
-lax refuse .rnd dtype=f32|f64 atype=bf16: widening is exact and takes no rounding
+refuse <to_integral> dtype=f32|f64 atype=bf16: only a conversion within one type takes .$rnd
 refuse <to_integral> f16 bf16: .f16 and .bf16 convert by .rn, .rz, .rm or .rp
 refuse <to_nearest_float> dtype=f16 atype=f16: within one type, only .rni and its kin round
 refuse <to_nearest_float> dtype=bf16 atype=bf16: within one type, only .rni and its kin round
@@ -44,7 +44,7 @@ refuse sat atype=s16 dtype=s16|s32|s64: .$dtype holds every .$atype: drop .sat
 refuse sat atype=s32 dtype=s32|s64: .$dtype holds every .$atype: drop .sat
 refuse sat atype=s64 dtype=s64: .$dtype holds every .$atype: drop .sat
 needs sm_90 if bf16 !f32
-needs sm_90 if bf16 ftz|rm|rp
+needs sm_90 if atype=bf16 ftz
 
 == cvt: Convert .f32 to halves. In a pair, a lands in the upper half.
 effect pure
@@ -53,7 +53,8 @@ entry cvt_half     cvt.rnd=rn|rz{.relu}{.satfinite}{.pzo}.dtype=f16|bf16.atype
   require relu|satfinite|pzo: the plain conversion is the entry cvt
 entry cvt_half2    cvt.rnd=rn|rz{.relu}{.satfinite}{.pzo}.dtype=f16x2|bf16x2.atype
       out d:dtype, a:atype, b:atype
-entry cvt_half2_rs cvt.rnd=rs{.relu}{.satfinite}{.pzo}.dtype=f16x2|bf16x2.atype
+# Here and in cvt_to_quad, the manual has .pzo beside .rs, but the assembler refuses it.
+entry cvt_half2_rs cvt.rnd=rs{.relu}{.satfinite}.dtype=f16x2|bf16x2.atype
       out d:dtype, a:atype, b:atype, rbits:u32
   needs sm_100a|sm_103a|sm_107a
 .atype = f32
@@ -98,11 +99,10 @@ let scale_type = u16
 
 == cvt: Convert four .f32 with stochastic rounding.
 effect pure
-entry cvt_to_quad  cvt.rnd=rs{.relu}.satfinite{.pzo}.dtype.atype=f32
+entry cvt_to_quad  cvt.rnd=rs{.relu}.satfinite.dtype.atype=f32
       out d:dtype, a:atype[4], rbits:u32
 .dtype = e4m3x4 e5m2x4 e2m3x4 e3m2x4 e2m1x4
 needs sm_100a|sm_103a|sm_107a
-needs sm_107f if pzo
 
 == cvt: Convert to and from a pair of .ue8m0 scale factors.
 effect pure
@@ -125,6 +125,7 @@ entry cvt_from_s2f6x2      cvt.rnd=rn{.satfinite}{.relu}{.scaled}.dtype=bf16x2.a
 .scaled = scaled::n2::ue8m0
 let scale_type = u16
 needs sm_100a|sm_103a|sm_107a|sm_110a|sm_120a|sm_121a ptx_9.1
+needs sm_107a if rz
 
 == cvt: Convert to and from a pair of .ue5m3 scale factors.
 effect pure

@@ -7,11 +7,18 @@ define is_64 = b64|u64|s64|f64
 define l1_priorities = L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last
       L1::no_allocate
 define l2_priorities = L2::evict_normal L2::evict_first L2::evict_last
+define cache_exclusions =
+  refuse .cop .l1: a cache operator and an eviction priority exclude each other
+  refuse volatile .l1|.cache: .volatile takes no eviction priority or cache hint
+  lax refuse .cop|volatile .l2: an L2 eviction priority takes no cache operator or .volatile
 
 == mov: Copy a register; pack registers into one, or unpack one.
 effect pure
 entry mov  mov.type  out d:type, a:type
   .type = pred b16 b32 b64 b128 u16 u32 u64 s16 s32 s64 f32 f64
+entry mov_vec  mov.vec=v2|v4.type  out d:type[vec], a:type[vec]
+  .type = b16 u16 s16 <wide>
+  refuse v4 <is_64>: a vector holds at most 128 bits
 entry mov_pack_b8x2     mov.type=b16   out d:type, a:b8[2]
 entry mov_pack_b8x4     mov.type=b32   out d:type, a:b8[4]
 entry mov_pack_b16x2    mov.type=b32   out d:type, a:b16[2]
@@ -73,8 +80,7 @@ refuse .space !global mmio|.l1|.cache|.prefetch:
 refuse relaxed|acquire local|const|param|param::entry: .$sem applies to global and shared memory
 refuse volatile const|param|param::entry: .volatile does not apply to .$space
 refuse .cop volatile|relaxed|acquire: .$sem takes no cache operator
-refuse .cop .l1|.l2: a cache operator and an eviction priority exclude each other
-refuse volatile .l1|.l2|.cache: .volatile takes no eviction priority or cache hint
+<cache_exclusions>
 require global !.sem !lu|cv if nc: .nc requires .global, and takes no ordering, .lu or .cv
 needs sm_90 if cluster|shared::cluster
 needs ptx_9.1 if volatile local
@@ -116,7 +122,7 @@ entry st_vec256  st{.sem}{.scope}{.space=global}{.cop}{.l1}{.l2}{.cache}.vec=v4|
   needs sm_100
 .sem = weak volatile relaxed release
 .scope = <scopes>
-.space = global shared shared::cta shared::cluster local
+.space = global shared shared::cta shared::cluster local param
 .cop = wb cg cs wt
 .l1 = <l1_priorities>
 .l2 = <l2_priorities>
@@ -127,10 +133,10 @@ require relaxed|release if .scope: a scope goes with .relaxed or .release
 require sys if mmio: .mmio requires .relaxed.sys or .release.sys
 refuse mmio .l1|.cache: .mmio takes no cache modifier
 refuse .space !global mmio|.l1|.cache: .mmio and cache hints apply to global memory, not .$space
-refuse relaxed|release local: .$sem applies to global and shared memory
+refuse volatile param: .volatile does not apply to .param
+refuse relaxed|release local|param: .$sem applies to global and shared memory
 refuse .cop volatile|relaxed|release: .$sem takes no cache operator
-refuse .cop .l1|.l2: a cache operator and an eviction priority exclude each other
-refuse volatile .l1|.l2|.cache: .volatile takes no eviction priority or cache hint
+<cache_exclusions>
 needs sm_90 if cluster|shared::cluster
 needs ptx_9.1 if volatile local
 needs ptx_9.3 if mmio release
@@ -188,6 +194,7 @@ align addr = 128
 effect volatile
 entry createpolicy_range     createpolicy.kind=range{.space=global}.primary{.secondary}.type
       out policy:u64, [addr@space], primary_size:u32, total_size:u32
+  effect memory
 entry createpolicy_whole     createpolicy.kind=fractional.primary{.secondary}.type  out policy:u64
 entry createpolicy_fraction  createpolicy.kind=fractional.primary{.secondary}.type
       out policy:u64, fraction:f32
@@ -200,7 +207,8 @@ entry createpolicy_cvt       createpolicy.kind=cvt.level=L2.type  out policy:u64
 effect pure
 entry isspacep   isspacep.space           out p:pred, ptr@generic
 entry cvta       cvta.dir=to.space.type   out d:type, ptr@generic
-entry cvta_from  cvta.space.type          out d:type, a:type
+entry cvta_u32   cvta.dir=to.space.type=u32  out d:type, a:type
+entry cvta_from  cvta.space.type=u32|u64  out d:type, a:type
 .space = global shared shared::cta shared::cluster local const param param::entry
 .type = u64
 needs sm_90 if shared::cluster
@@ -209,6 +217,7 @@ needs sm_90 if shared::cluster
 effect pure
 entry mapa             mapa{.space}.type=u64  out d:type, a@generic, b:u32
 entry mapa_u64_raw     mapa.type=u64          out d:type, a:type, b:u32
+entry mapa_u32_raw     mapa.type=u32          out d:type, a:type, b:u32
 entry mapa_u64_shared  mapa.space.type=u64    out d:type, a:type, b:u32
 entry mapa_u32         mapa.space.type=u32    out d:type, a@space, b:u32
 .space = shared::cluster
@@ -217,6 +226,7 @@ needs sm_90
 == getctarank: The rank of the block that holds a shared address.
 effect pure
 entry getctarank      getctarank.type=u64        out d:u32, a@generic
+entry getctarank_raw  getctarank.type=u32        out d:u32, a:type
 entry getctarank_u64  getctarank.space.type=u64  out d:u32, a:type
 entry getctarank_u32  getctarank.space.type=u32  out d:u32, a@space
 .space = shared::cluster

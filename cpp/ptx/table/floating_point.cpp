@@ -50,7 +50,7 @@ effect volatile
 entry rcp  rcp.mode{.ftz}.type=f32|f64  out d:type, value:type
 .mode = approx <roundings>
 require ftz if approx f64: the .f64 approximation is spelled rcp.approx.ftz.f64
-refuse f64 ftz !approx: a rounded .f64 reciprocal takes no .ftz
+lax refuse f64 ftz !approx: a rounded .f64 reciprocal takes no .ftz
 
 == rsqrt: Approximate reciprocal square root.
 effect volatile

@@ -16,7 +16,7 @@ needs sm_90 if bf16|bf16x2
 effect volatile
 entry fma_half  fma.rnd=rn{.oob}{.ftz}{.sat}{.relu}.type  out d:type, a:type, b:type, c:type
 .type = <halves>
-refuse oob ftz|sat: the .oob line spells no .ftz or .sat
+lax refuse oob ftz|sat: the .oob line spells no .ftz or .sat
 refuse sat relu: .sat and .relu are on separate syntax lines
 refuse bf16|bf16x2 ftz|sat: .$type takes no .ftz or .sat
 needs sm_90 if oob

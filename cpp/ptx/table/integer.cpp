@@ -2,6 +2,7 @@
 
 const ws::ptx::Chapter ws::ptx::chapters::kInteger{"Integer arithmetic", R"(
 define ints = u16 u32 u64 s16 s32 s64
+define packed_bytes = sm_107f|sm_120f ptx_9.2
 
 == add: Add integers, whole or packed.
 effect volatile
@@ -9,15 +10,15 @@ entry add_int  add{.sat}.type  out d:type, a:type, b:type
 .type = <ints> u16x2 s16x2 u8x4 s8x4
 refuse sat u16|s16|u64|s64: .sat is not on the add.$type syntax line
 needs sm_90 if u16x2|s16x2
-needs sm_120f ptx_9.2 if u8x4|s8x4
-needs sm_120f ptx_9.2 if sat !s32
+needs <packed_bytes> if u8x4|s8x4
+needs <packed_bytes> if sat !s32
 
 == sub: Subtract integers, whole or packed.
 effect volatile
 entry sub_int  sub{.sat}.type  out d:type, a:type, b:type
 .type = <ints> u8x4 s8x4
 require s32|u8x4|s8x4 if sat: .sat is not on the sub.$type syntax line
-needs sm_120f ptx_9.2 if u8x4|s8x4
+needs <packed_bytes> if u8x4|s8x4
 
 == mul mad: Multiply integers, and add.
 effect volatile
@@ -61,7 +62,7 @@ entry rem      rem.type  out d:type, a:type, b:type
 effect volatile
 entry abs_int  abs.type=s16|s32|s64       out d:type, a:type
 entry neg_int  neg.type=s16|s32|s64|s8x4  out d:type, a:type
-needs sm_120f ptx_9.2 if s8x4
+needs <packed_bytes> if s8x4
 
 == min max: The lesser or greater integer.
 effect pure
@@ -70,7 +71,7 @@ entry <op>_int  <op>{.relu}.type  out d:type, a:type, b:type
 .type = <ints> u16x2 s16x2 u8x4 s8x4
 require s32|s16x2|s8x4 if relu: .relu takes .s32, .s16x2 or .s8x4
 needs sm_90 if relu|u16x2|s16x2
-needs sm_120f ptx_9.2 if u8x4|s8x4
+needs <packed_bytes> if u8x4|s8x4
 
 == popc clz brev bfi: Count, reverse and insert bits.
 effect volatile

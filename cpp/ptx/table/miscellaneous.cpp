@@ -22,6 +22,7 @@ effect memory
 entry setmaxnreg  setmaxnreg.action=inc|dec.sync.aligned.type=u32  count#24..256/8
 needs sm_90a|<blackwell>
 
+# %perctamemoryoffset and %perctamemorysize need a kernel directive that CUDA C++ cannot write.
 == mov: Read a special register, named by a string such as "%laneid".
 effect volatile
 entry mov_sreg  mov.type  out d:type, sreg#names
@@ -37,7 +38,5 @@ entry mov_sreg_cluster  mov.type  out d:type, sreg#names
   needs sm_90
 entry mov_sreg_pred  mov.type=pred  out d:type, sreg#%is_explicit_cluster
   needs sm_90
-entry mov_sreg_per_cta  mov.type  out d:type, sreg#%perctamemoryoffset|%perctamemorysize
-  needs sm_90 ptx_9.4
 .type = u32 s32 b32
 )"};

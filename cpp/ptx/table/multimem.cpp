@@ -93,7 +93,7 @@ entry fabric_try_pullred
   require add if .acc: .$acc applies to .add
   require f16|bf16 if acc::f32: .acc::f32 widens 16-bit floats
   require e4m3|e5m2 acc::f16 if add acc::f16|e4m3|e5m2: 8-bit floats and .acc::f16 go together
-  needs <tcgen05>|sm_120a|sm_121a if .acc|e4m3|e5m2
+  lax needs <tcgen05>|sm_120a|sm_121a if .acc|e4m3|e5m2
 entry fabric_submit  fabric.action=submit{.restrict=op_restrict::fetching}
 entry fabric_wait    fabric.action=wait.restrict=sync_restrict::reads
 .dst = shared::cta

@@ -35,6 +35,10 @@ entry fence_mbarrier_init  fence.restrict=mbarrier_init.sem=release.scope=cluste
 entry fence_sync_restrict  fence.sem=acquire|release.restrict.scope=cluster
 entry fence_proxy_sync_restrict
       fence.proxy.direction=async::generic.sem=acquire|release.restrict.scope=cluster
+entry fence_proxy_sync_restrict_read
+      fence.proxy.direction=async::generic.sem=release.restrict.scope=cta|cluster
+  .restrict = sync_restrict::shared::cluster::read
+  needs ptx_9.4
 entry membar               membar.level=cta|gl|sys
 .scope = <scopes>
 .restrict = sync_restrict::shared::cluster sync_restrict::shared::cta
@@ -45,7 +49,9 @@ needs sm_90 if .restrict
 == fence membar: Order memory accesses between proxies.
 effect memory
 entry fence_proxy_alias   fence.proxy.proxykind=alias
-entry membar_proxy_alias  membar.proxy.proxykind=alias
+entry fence_proxy_alias_ordered  fence.proxy.proxykind=alias.sem=acquire|release.scope=sys
+  needs sm_90 ptx_9.4
+entry membar_proxy        membar.proxy.proxykind=alias|async
 entry fence_proxy_async   fence.proxy.proxykind=async{.space=global|shared::cta|shared::cluster}
 entry fence_proxy_tensormap_release  fence.proxy.direction=tensormap::generic.sem=release.scope
 entry fence_proxy_tensormap_acquire  fence.proxy.direction=tensormap::generic.sem=acquire.scope

@@ -2,6 +2,7 @@
 
 const ws::ptx::Chapter ws::ptx::chapters::kTcgen05{"Tensor memory and fifth-generation tensor cores: tcgen05", R"(
 define groups = cta_group::1 cta_group::2
+define tcgen05_specific = sm_100a|sm_103a|sm_107a|sm_110a
 
 == tcgen05: Allocate and free columns of tensor memory. alloc writes the address to dst.
 effect memory
@@ -104,7 +105,7 @@ needs <tcgen05>
 effect memory
 entry tcgen05_shift  tcgen05.action=shift.cta_group.down  [taddr@tmem]
 .cta_group = <groups>
-needs sm_100a|sm_103a|sm_110a
+needs <tcgen05_specific>
 
 # Every product: A comes from shared (ss) or tensor memory (ts), and is dense or sparse.
 define sources = each form, a, ashift = ss, a_desc:u64, ; ts, [a_tmem@tmem], {.ashift}
@@ -158,15 +159,17 @@ entry tcgen05_mma<_sp>_block_scale_vec_<form>  <mma>.block_scale.scale_vec{.coll
   require kind::mxf8f6f4 scale_vec::1X if kind::mxf8f6f4|scale_vec::1X:
       .kind::mxf8f6f4 and .scale_vec::1X go together
   refuse kind::mxf4 scale_vec::4X: .kind::mxf4 takes .scale_vec::2X
-  needs sm_100a
+  # The manual names only sm_100a.
+  needs <tcgen05_specific>
 entry tcgen05_mma<_sp>_block_scale_block_<form>
       <mma>.block_scale.block_size=block16|block32{.collector_a}{.collector_b}
       <product>, <scale_factors>, enable_input_d:pred
   require kind::mxf4nvf4 if block16: .$kind takes .block32
 .kind = kind::mxf8f6f4 kind::mxf4 kind::mxf4nvf4
 <collectors>
-lax require .collector_a if .collector_b: collector B requires collector A
-needs sm_100a|sm_103a|sm_107a|sm_110a if .sp kind::mxf4|kind::mxf4nvf4
+lax require .collector_a if .collector_b:
+      collector B requires collector A; .collector::a::discard is the neutral one
+needs <tcgen05_specific> if .sp kind::mxf4|kind::mxf4nvf4
 
 define lookup_product = [d_tmem@tmem], <a>, b_desc:u64, [b_table_tmem@tmem], idesc:u32
 

@@ -38,7 +38,7 @@ define load_modes =
   let offsets = dim-2 if im2col
   let offsets = 2 if <im2col_w>
   let offsets = 0
-  require 2d if tile::gather4: .tile::gather4 gathers rows of a .2d tensor
+  lax require 2d if tile::gather4: .tile::gather4 gathers rows of a .2d tensor
   refuse 1d|2d im2col|<im2col_w>: .$load_mode needs at least three dimensions
 
 == cp: Copy a box of a tensor to shared memory.
@@ -137,7 +137,7 @@ entry tensormap_replace_swizzle_mode       <replace>.type=b32  [addr@space], new
   .field = swizzle_mode
 entry tensormap_replace_swizzle_mode_sm103a  <replace>.type=b32  [addr@space], new_val#4
   .field = swizzle_mode
-  needs sm_103a
+  needs sm_103a|sm_107a
 entry tensormap_replace_swizzle_atomicity  <replace>.type=b32  [addr@space], new_val#0|1|2|3
   .field = swizzle_atomicity
   needs <blackwell>

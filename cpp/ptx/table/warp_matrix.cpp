@@ -1,6 +1,7 @@
 #include "ptx/table/chapters.h"
 
-const ws::ptx::Chapter ws::ptx::chapters::kWarpMatrix{"Warp-level matrices: mma, ldmatrix and stmatrix", R"(
+const ws::ptx::Chapter ws::ptx::chapters::kWarpMatrix{
+    "Warp-level matrices: mma, ldmatrix and stmatrix", R"(
 define dense = mma.sync.aligned.shape.alayout=row.blayout=col
 define sparse = mma.sp=sp|sp::ordered_metadata.sync.aligned.shape.alayout=row.blayout=col
 define types = dtype.atype.btype.ctype
@@ -20,6 +21,9 @@ define registers =
 define same_accumulators =
   require dtype=f16 ctype=f16 if dtype=f16: D and C have the same type
   refuse dtype=f32 ctype=f16: D and C have the same type
+define f8f6f4_floor =
+  needs sm_120f if e3m2|e2m3|e2m1
+  lax needs sm_120f
 define block_scaling =
   .kind = kind::mxf8f6f4 kind::mxf4 kind::mxf4nvf4
   .scale_vec = scale_vec::1X scale_vec::2X scale_vec::4X
@@ -44,7 +48,7 @@ entry mma_fp8   <dense>.dtype.atype=e4m3|e5m2.btype=e4m3|e5m2.ctype  <fragments>
   needs sm_89
 entry mma_f8f6f4  <dense>.kind=kind::f8f6f4.<types>  <fragments>
   .shape = m16n8k32
-  needs sm_120f
+  <f8f6f4_floor>
 entry mma_block_scale  <dense>.kind.block_scale{.scale_vec}.dtype=f32.atype.btype.ctype=f32.stype
       <fragments>, <scales>
   .shape = m16n8k32 m16n8k64
@@ -99,13 +103,14 @@ entry mma_sp_bf16  <sparse>.dtype=f32.atype=bf16.btype=bf16.ctype=f32  <fragment
   .shape = m16n8k16 m16n8k32
 entry mma_sp_tf32  <sparse>.dtype=f32.atype=tf32.btype=tf32.ctype=f32  <fragments>, <metadata>
   .shape = m16n8k8 m16n8k16
-entry mma_sp_fp8   <sparse>.dtype=f32.atype=e4m3|e5m2.btype=e4m3|e5m2.ctype=f32
-      <fragments>, <metadata>
+entry mma_sp_fp8   <sparse>.dtype.atype=e4m3|e5m2.btype=e4m3|e5m2.ctype  <fragments>, <metadata>
   .shape = m16n8k64
+  require sp::ordered_metadata if f16: .f16 accumulators need .sp::ordered_metadata
   needs sm_89
+  needs sm_120f if f16
 entry mma_sp_f8f6f4  <sparse>.kind=kind::f8f6f4.<types>  <fragments>, <metadata>
   .shape = m16n8k64
-  needs sm_120f
+  <f8f6f4_floor>
 entry mma_sp_block_scale
       <sparse>.kind.block_scale{.scale_vec}.dtype=f32.atype.btype.ctype=f32.stype
       <fragments>, <metadata>, <scales>

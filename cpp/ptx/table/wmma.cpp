@@ -21,7 +21,7 @@ let count = 8 if f16
 let count = <elements>*type/32/register
 require <large> if f16|bf16|s8|u8: .$type comes in shapes with K = 16
 require m16n16k8 if tf32: .tf32 comes in shape .m16n16k8
-require m8n8k4 if f64: .f64 comes in shape .m8n8k4
+lax require m8n8k4 if f64: .f64 comes in shape .m8n8k4
 require m8n8k32 <major> if s4|u4: .$type comes in shape .m8n8k32, with layout .<major>
 require m8n8k128 <major> if b1: .b1 comes in shape .m8n8k128, with layout .<major>
 
@@ -37,10 +37,10 @@ entry wmma_store_d<tail>  wmma.action=store.operand=d.<matrix>
 align addr = type/8
 let register = f16x2 if f16
 let register = type
-require <large> if f16: .f16 accumulators come in shapes with K = 16
-require <large>|m16n16k8 if f32: .f32 accumulators come in shapes with K = 8 or 16
-require <large>|m8n8k32|m8n8k128 if s32: .s32 accumulators have no shape .$shape
-require m8n8k4 if f64: .f64 comes in shape .m8n8k4
+lax require <large> if f16: .f16 accumulators come in shapes with K = 16
+lax require <large>|m16n16k8 if f32: .f32 accumulators come in shapes with K = 8 or 16
+lax require <large>|m8n8k32|m8n8k128 if s32: .s32 accumulators have no shape .$shape
+lax require m8n8k4 if f64: .f64 comes in shape .m8n8k4
 
 define fragments = out d:dtype[m*n/32], a:u32[m*k*atype/1024], b:u32[k*n*btype/1024],
       c:ctype[m*n/32]

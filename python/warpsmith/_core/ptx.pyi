@@ -35,6 +35,8 @@ class Entry:
     typed_operands: tuple[Operand, ...]
     cert_arch: str
     cert_isa: tuple[int, int]
+    cert_cuda: tuple[int, int]
+    needs: str
     def describe(self) -> list[str]: ...
     def tokens_for(self, named: Sequence[tuple[str, str]], /) -> _Words: ...
     def variants(self) -> list[_Words]: ...
@@ -62,18 +64,18 @@ class Form:
     needs: str
     arch: str
     isa: tuple[int, int]
+    cuda: tuple[int, int]
     floors: list[str]
     def targets_below(self) -> list[str]: ...
     def dtype_combos(self) -> list[list[str]]: ...
     def helper(
         self,
-        dtypes: Sequence[str],
-        predicated: bool,
-        immediates: Sequence[str],
-        sinks: Sequence[str],
-        offsets: Sequence[tuple[int, int]],
-        preserve_dst: bool,
-        /,
+        dtypes: Sequence[str] = (),
+        predicated: bool = False,
+        imms: Sequence[str] = (),
+        sinks: Sequence[str] = (),
+        offsets: Sequence[tuple[int, int]] = (),
+        preserve_dst: bool = False,
     ) -> Helper: ...
 
 class Argument: ...

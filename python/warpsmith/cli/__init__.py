@@ -4,6 +4,6 @@ Each is a module named for its command, whose docstring is its help. `configure(
 options, and `run(options)` gives its exit status.
 """
 
-from warpsmith.cli import doctor
+from warpsmith.cli import certify, doctor, ptx
 
-COMMANDS = [doctor]
+COMMANDS = [doctor, ptx, certify]

@@ -5,9 +5,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from warpsmith.script.builder import pending
+
+if TYPE_CHECKING:
+    from warpsmith.script._ptx_chains import Instructions
+else:
+    Instructions = object
 
 from warpsmith._core import ptx as _core
 from warpsmith.errors import CompileError, hides_internal_frames
@@ -23,8 +28,10 @@ class Opcode:
     def __init__(self, text: str) -> None:
         self._spelling = _core.spelling_of(text)
 
-    def __getattr__(self, attribute: str) -> Opcode:
-        return _extend(self, attribute)
+    if not TYPE_CHECKING:  # a type checker has the stubs, and can then see a misspelling
+
+        def __getattr__(self, attribute: str) -> Opcode:
+            return _extend(self, attribute)
 
     def __getitem__(self, modifiers: str) -> Opcode:
         return Opcode(f"{self._spelling.text}.{_checked_text(modifiers)}")
@@ -48,7 +55,7 @@ class Opcode:
         return f"T.ptx[{self._spelling.text!r}]"
 
 
-class Ptx:
+class Ptx(Instructions):
     """The instructions of PTX, as attributes or by their spelling in brackets."""
 
     SINK = _core.SINK
@@ -67,8 +74,10 @@ class Ptx:
         """The address operand `[base+byte_offset]`. The offset must be constant once unrolled."""
         return _core.addr(base, byte_offset)
 
-    def __getattr__(self, attribute: str) -> Opcode:
-        return _extend(self, attribute)
+    if not TYPE_CHECKING:  # a type checker has the stubs, and can then see a misspelling
+
+        def __getattr__(self, attribute: str) -> Opcode:
+            return _extend(self, attribute)
 
     def __getitem__(self, spelling: str) -> Opcode:
         if _checked_text(spelling) not in self._spelled:
