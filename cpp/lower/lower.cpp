@@ -1,0 +1,33 @@
+#include "lower/lower.h"
+
+#include "ir/verifier.h"
+#include "lower/passes.h"
+
+namespace ws::lower {
+
+Kernel lower(const ir::Function& source, const Target& /*target*/) {
+  ir::verify(source);
+  Kernel kernel{.function = source};
+  ir::Function& function = kernel.function;
+
+  promote_scalars(function);
+  capture_host_scalars(function);
+  promote_scalars(function);
+  propagate_constants(function);
+  kernel.sizes = solve_launch_sizes(function);
+
+  bind_ids(function, kernel.sizes);
+  vectorize_loops(function);
+  unroll_loops(function);
+  simplify(function);
+  split_unaligned_vectors(function);
+
+  apply_settings(kernel);
+  analyse_memory(kernel);
+  plan_storage(kernel);
+  rebind_in_flight_registers(function);
+  prune(kernel);
+  return kernel;
+}
+
+}  // namespace ws::lower

@@ -1,0 +1,160 @@
+#include <algorithm>
+
+#include "expr/ops.h"
+#include "expr/visit.h"
+#include "ir/intrinsic.h"
+#include "ir/walk.h"
+#include "lower/passes.h"
+#include "lower/pointers.h"
+#include "support/error.h"
+
+namespace ws::lower {
+namespace {
+
+using namespace ir;
+
+// Whether an instruction only reads the memory behind its operand at `position`.
+bool only_reads(const std::string& opcode, size_t position) {
+  return opcode.starts_with("ld") || opcode.find("prefetch") != std::string::npos ||
+         (opcode.starts_with("cp.") && position > 0);
+}
+
+class Analysis {
+ public:
+  explicit Analysis(const Function& function) : pointers_(function) {
+    visit(function.host, [&](const Stmt& stmt) { look(stmt); });
+    visit(function.device, [&](const Stmt& stmt) { look(stmt); });
+  }
+
+  Use use_of(const Expr& storage) { return uses_[storage.get()]; }
+
+ private:
+  void look(const Stmt& stmt) {
+    if (stmt->as<Alloc>() || stmt->as<View>()) return;
+    for (const Expr& target : written(stmt)) use(target[0]).written = true;
+    if (const auto* instruction = stmt->as<Instruction>()) return look(instruction->call);
+    const auto* let = stmt->as<Let>();
+    if (let && let->var.dtype().is_pointer() && pointers_.origin(let->value).storage)
+      return follow(let->value);
+    if (const auto* encode = stmt->as<EncodeTensorMap>()) {
+      // The map stands for its tensor, unless it has been encoded for several.
+      return pointers_.origin(encode->map).storage ? follow(encode->base) : escape(encode->base);
+    }
+    visit_exprs(stmt, [&](const Expr& e) {
+      if (let == nullptr || !e.same_as(let->var)) escape(e);
+    });
+  }
+
+  void look(const ptx::Call& call) {
+    std::string opcode = ptx::opcode(call);
+    for (size_t i = 0; i < call.operands.size(); ++i) {
+      const ptx::Operand& operand = call.operands[i];
+      if (!operand.expr) continue;
+      if (operand.alignment == 0) {
+        escape(operand.expr);
+        continue;
+      }
+      only_reads(opcode, i) ? follow(operand.expr) : escape(operand.expr);
+      if (!operand.expr.dtype().is_pointer()) continue;
+      check_space(operand.expr, operand.space, opcode);
+      int64_t skipped = as_int(operand.offset).value_or(0);
+      rely_on(address(dtypes::u8, operand.expr, make_int(skipped)), operand.alignment, opcode);
+    }
+  }
+
+  Use& use(const Expr& pointer) { return uses_[pointers_.origin(pointer).storage.get()]; }
+
+  // Looks at a pointer whose use is known, and at whatever its offsets are made of.
+  void follow(const Expr& pointer) {
+    if (!pointers_.origin(pointer).storage) return escape(pointer);
+    if (pointer.op() == Op::Address) escape(pointer[1]);
+    if (!pointer->args.empty()) follow(pointer[0]);
+  }
+
+  // Looks at a value. Anything may be done through a pointer that it mentions.
+  void escape(const Expr& e) {
+    if (e.op() == Op::Load) {
+      rely_on(address_of(e), access_alignment(e.dtype()), format("a {} access", e.dtype()));
+      check_bounds(e);
+      return follow(address_of(e));
+    }
+    if (e.op() == Op::Var) use(e).written = true;
+    if (e.op() == Op::Call) look_at_call(e);
+    for (const Expr& arg : e->args) escape(arg);
+  }
+
+  void look_at_call(const Expr& call) {
+    const Intrinsic* callee = find_intrinsic(call->name);
+    if (callee == nullptr) return;
+    std::vector<Parameter> params = parameters(*callee);
+    for (size_t i = 0; i < std::min(params.size(), call->args.size()); ++i) {
+      if (!call[i].dtype().is_pointer()) continue;
+      std::string user = "T." + call->name;
+      if (params[i].type == "shared") check_space(call[i], Space::shared, user);
+      if (params[i].type == "T*") rely_on(call[i], access_alignment(call.dtype()), user);
+    }
+  }
+
+  void rely_on(const Expr& pointer, int64_t alignment, const std::string& user) {
+    Origin origin = pointers_.origin(pointer);
+    Buffer owner = pointers_.owner(origin.storage);
+    // With a constant offset, the author may be making up for a base that is declared unaligned.
+    if (owner && origin.byte_offset.value_or(0) % alignment != 0 && owner->align == 0) {
+      throw CompileError(
+          format("{} needs an address aligned to {} bytes, but this is {} bytes into {}", user,
+                 alignment, *origin.byte_offset, owner->name));
+    }
+    int& relied = uses_[origin.storage.get()].alignment;
+    if (origin.byte_offset.value_or(0) % alignment == 0) relied = std::max(relied, int(alignment));
+  }
+
+  void check_space(const Expr& pointer, Space wanted, const std::string& user) const {
+    Buffer owner = pointers_.owner(pointers_.origin(pointer).storage);
+    if (!owner || wanted == Space::generic || owner->space() == wanted) return;
+    throw CompileError(format("{} takes an address in {} memory, but {} is in {} memory", user,
+                              wanted, owner->name, owner->space()));
+  }
+
+  // The compiler would drop such an access to registers without a word.
+  void check_bounds(const Expr& access) const {
+    Origin origin = pointers_.origin(address_of(access));
+    Buffer owner = pointers_.owner(origin.storage);
+    if (!owner || owner->space() != Space::local || !origin.byte_offset) return;
+    auto elements = storage_elements(owner);
+    if (!elements || (origin.byte_offset >= 0 && *origin.byte_offset + access.dtype().bytes() <=
+                                                     owner->dtype.bytes(*elements)))
+      return;
+    throw CompileError(
+        format("{} is outside {}, which has {} elements", access, owner->name, *elements));
+  }
+
+  Pointers pointers_;
+  std::unordered_map<const ExprNode*, Use> uses_;
+};
+
+}  // namespace
+
+void analyse_memory(Kernel& kernel) {
+  Function& function = kernel.function;
+  Analysis analysis(function);
+  for (const Param& param : function.params) {
+    Use use = analysis.use_of(param.var);
+    if (param.buffer && param.buffer->align != 0) use.alignment = param.buffer->align;
+    kernel.uses.push_back(use);
+  }
+  function.device = rewrite(function.device, [&](const Stmt& stmt, Block& out) {
+    const auto* alloc = stmt->as<Alloc>();
+    if (alloc == nullptr) return out.push_back(stmt);
+    BufferNode buffer = *alloc->buffer;
+    // 1024 bytes is the period of the widest swizzle, which pools align their tiles to.
+    int usual = buffer.scope == "shared.dyn"                 ? 1024
+                : buffer.scope == "shared" && !alloc->scalar ? 64
+                                                             : 1;
+    buffer.align =
+        std::max(buffer.align != 0 ? buffer.align : usual, analysis.use_of(buffer.data).alignment);
+    out.push_back(make_stmt(
+        stmt->span, Alloc{std::make_shared<const BufferNode>(std::move(buffer)), alloc->scalar}));
+  });
+}
+
+}  // namespace ws::lower

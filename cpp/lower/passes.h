@@ -1,0 +1,44 @@
+// The steps of lowering. lower.cpp lists them in order.
+#pragma once
+
+#include "lower/kernel.h"
+
+namespace ws::lower {
+
+// A scalar whose one write dominates its reads becomes a Let, so that facts pass through it.
+void promote_scalars(ir::Function& function);
+// Gives each thread its own copy of the host's mutable scalars, as they were at the launch.
+void capture_host_scalars(ir::Function& function);
+
+// Substitutes constant Lets, and drops the branches that this decides.
+void propagate_constants(ir::Function& function);
+// The same, while expanding T.unroll loops.
+void unroll_loops(ir::Function& function);
+
+// Derives the launch from the ids that the kernel declares, and gives every Ids its extents.
+LaunchSizes solve_launch_sizes(ir::Function& function);
+// Replaces each Ids with Lets of the hardware's indices.
+void bind_ids(ir::Function& function, const LaunchSizes& sizes);
+// A Call that stands for the CUDA variable that its argument names, such as "threadIdx.x".
+inline constexpr std::string_view kCudaVariable = "cuda.variable";
+
+// Turns T.vectorized loops into vector statements or, where it cannot, into T.unroll loops.
+void vectorize_loops(ir::Function& function);
+void simplify(ir::Function& function);
+// Splits each vector access that is not provably aligned into its lanes.
+void split_unaligned_vectors(ir::Function& function);
+
+// Keeps the compiler from moving a use of an asynchronous instruction's registers across the
+// fence before it or the wait after it. A memory clobber does not.
+void rebind_in_flight_registers(ir::Function& function);
+
+// Removes the Attr statements, and records what they and the instructions ask of the launch.
+void apply_settings(Kernel& kernel);
+// Finds how each parameter and allocation is used, and refuses accesses that are provably wrong.
+void analyse_memory(Kernel& kernel);
+// Checks the allocations, and totals the shared ones.
+void plan_storage(Kernel& kernel);
+// Removes views and unused declarations, and lists what the kernel takes from the host.
+void prune(Kernel& kernel);
+
+}  // namespace ws::lower

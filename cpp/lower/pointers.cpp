@@ -1,0 +1,62 @@
+#include "lower/pointers.h"
+
+#include <algorithm>
+
+#include "ir/intrinsic.h"
+#include "ir/learn.h"
+#include "ir/walk.h"
+
+namespace ws::lower {
+
+using namespace ir;
+
+Pointers::Pointers(const Function& function) {
+  learn_sizes(facts_, function);
+  for (const Param& param : function.params) {
+    if (param.var.dtype().is_pointer()) origins_[param.var.get()] = {param.var};
+    if (param.buffer) owners_[param.var.get()] = param.buffer;
+  }
+  visit(function.host, [&](const Stmt& stmt) { learn(stmt); });
+  visit(function.device, [&](const Stmt& stmt) { learn(stmt); });
+}
+
+void Pointers::learn(const Stmt& stmt) {
+  ir::learn(facts_, stmt);
+  if (const auto* alloc = stmt->as<Alloc>()) {
+    origins_[alloc->buffer->data.get()] = {alloc->buffer->data};
+    owners_[alloc->buffer->data.get()] = alloc->buffer;
+  }
+  if (const auto* let = stmt->as<Let>(); let && let->var.dtype().is_pointer()) {
+    origins_[let->var.get()] = origin(let->value);
+  }
+  if (const auto* encode = stmt->as<EncodeTensorMap>()) {
+    auto [known, first] = origins_.try_emplace(encode->map.get(), origin(encode->base));
+    if (!first && !known->second.storage.same_as(origin(encode->base).storage)) known->second = {};
+  }
+}
+
+Origin Pointers::origin(const Expr& pointer) const {
+  if (auto found = origins_.find(pointer.get()); found != origins_.end()) return found->second;
+  if (pointer.op() == Op::Reinterpret ||
+      (pointer.op() == Op::Call && pointer->name == kTensorMapAddress)) {
+    return origin(pointer[0]);
+  }
+  if (pointer.op() != Op::Address) return {};
+  Origin from = origin(pointer[0]);
+  int bits = pointer->type.pointee.storage_bits();
+  auto offset = as_int(pointer[1]);
+  from.alignment = std::min(from.alignment, facts_.alignment(pointer[1]) * bits / 8);
+  from.byte_offset = offset && from.byte_offset
+                         ? std::optional(*from.byte_offset + *offset * bits / 8)
+                         : std::nullopt;
+  return from;
+}
+
+Buffer Pointers::owner(const Expr& storage) const {
+  auto found = owners_.find(storage.get());
+  return found == owners_.end() ? nullptr : found->second;
+}
+
+int64_t access_alignment(DType dtype) { return std::min<int64_t>(dtype.bytes(), 16); }
+
+}  // namespace ws::lower

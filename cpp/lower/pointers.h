@@ -1,0 +1,38 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "arith/facts.h"
+#include "ir/function.h"
+
+namespace ws::lower {
+
+// Where a pointer leads: into `storage`, a multiple of `alignment` bytes past its start.
+struct Origin {
+  Expr storage;  // A parameter's or an allocation's variable; null if that is not known.
+  int64_t alignment = int64_t{1} << 30;
+  std::optional<int64_t> byte_offset = 0;
+};
+
+// Follows the pointers of a function back to their storage, through offsets, casts and Lets.
+class Pointers {
+ public:
+  explicit Pointers(const ir::Function& function);
+
+  // A tensor map's origin is that of the tensor it describes.
+  Origin origin(const Expr& pointer) const;
+  // The parameter or allocation that owns `storage`, or null.
+  ir::Buffer owner(const Expr& storage) const;
+
+ private:
+  void learn(const ir::Stmt& stmt);
+
+  arith::Facts facts_;
+  std::unordered_map<const ExprNode*, Origin> origins_;
+  std::unordered_map<const ExprNode*, ir::Buffer> owners_;
+};
+
+// The alignment that the one instruction which loads or stores `dtype` needs.
+int64_t access_alignment(DType dtype);
+
+}  // namespace ws::lower

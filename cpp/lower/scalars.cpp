@@ -1,0 +1,133 @@
+#include <unordered_map>
+
+#include "expr/ops.h"
+#include "expr/visit.h"
+#include "ir/builder.h"
+#include "ir/walk.h"
+#include "lower/passes.h"
+
+namespace ws::lower {
+namespace {
+
+using namespace ir;
+
+// Finds the scalars that are written once, before and around every read.
+class SingleWrites {
+ public:
+  // Each such scalar's storage, with the variable that replaces it.
+  Bindings find(const Function& function) {
+    scan(function.host);
+    scan(function.device);
+    Bindings lets;
+    for (const auto& [storage, scalar] : scalars_) {
+      if (scalar.writes == 1) lets[storage] = make_var(storage->name, scalar.dtype);
+    }
+    return lets;
+  }
+
+ private:
+  struct Scalar {
+    DType dtype;
+    int writes = 0;
+    bool holds_value = false;  // Its write dominates the statement being scanned.
+  };
+
+  Scalar* accessed(const Expr& e) {
+    if (e.op() != Op::Load || !is_int(e[1], 0)) return nullptr;
+    auto found = scalars_.find(e[0].get());
+    return found != scalars_.end() && found->second.dtype == e.dtype() ? &found->second : nullptr;
+  }
+
+  void read(const Expr& e) {
+    if (const Scalar* scalar = accessed(e); scalar != nullptr && scalar->holds_value) return;
+    if (e.op() == Op::Var) scalars_.erase(e.get());
+    for (const Expr& arg : e->args) read(arg);
+  }
+
+  // Returns the storage of the scalars that `block` writes outside any nested statement.
+  std::vector<const ExprNode*> scan(const Block& block) {
+    std::vector<const ExprNode*> assigned;
+    for (const Stmt& stmt : block) {
+      const auto* store = stmt->as<Store>();
+      if (const auto* alloc = stmt->as<Alloc>()) {
+        const Buffer& buffer = alloc->buffer;
+        bool single = buffer->scope == "local" && storage_elements(buffer) == 1;
+        if (single && buffer->dtype.is_number()) scalars_[buffer->data.get()] = {buffer->dtype};
+        continue;
+      }
+      bool assigns = store != nullptr && accessed(store->target) != nullptr;
+      for (const Expr& target : written(stmt)) {
+        if (!assigns || !target.same_as(store->target)) scalars_.erase(target[0].get());
+      }
+      if (assigns) {
+        read(store->value);
+        if (Scalar* scalar = accessed(store->target)) {
+          *scalar = {scalar->dtype, scalar->writes + 1, true};
+          assigned.push_back(store->target[0].get());
+        }
+        continue;
+      }
+      visit_exprs(stmt, [&](const Expr& e) { read(e); });
+      for (const Block* inner : blocks_of(stmt)) forget(scan(*inner));
+    }
+    return assigned;
+  }
+
+  void forget(const std::vector<const ExprNode*>& assigned) {
+    for (const ExprNode* storage : assigned) {
+      if (auto found = scalars_.find(storage); found != scalars_.end())
+        found->second.holds_value = false;
+    }
+  }
+
+  std::unordered_map<const ExprNode*, Scalar> scalars_;
+};
+
+}  // namespace
+
+void promote_scalars(Function& function) {
+  Bindings lets = SingleWrites().find(function);
+  if (lets.empty()) return;
+  auto by_name = [&](const Expr& root) {
+    return ws::rewrite(root, [&](const Expr& e) {
+      auto found = e.op() == Op::Load ? lets.find(e[0].get()) : lets.end();
+      return found == lets.end() ? e : found->second;
+    });
+  };
+  auto promote = [&](const Stmt& original, Block& out) {
+    if (const auto* alloc = original->as<Alloc>();
+        alloc && lets.contains(alloc->buffer->data.get()))
+      return;
+    Stmt stmt = map_exprs(original, by_name);
+    const auto* store = stmt->as<Store>();
+    bool binds = store != nullptr && store->target.op() == Op::Var;
+    out.push_back(binds ? make_stmt(stmt->span, Let{store->target, store->value}) : stmt);
+  };
+  function.host = rewrite(function.host, promote);
+  function.device = rewrite(function.device, promote);
+}
+
+void capture_host_scalars(Function& function) {
+  Builder host;
+  Builder device;
+  Bindings copies;
+  for (const Stmt& stmt : function.host) {
+    const auto* alloc = stmt->as<Alloc>();
+    if (alloc == nullptr) continue;
+    host.span = device.span = stmt->span;
+    const BufferNode& scalar = *alloc->buffer;
+    Expr copy = device.scalar(scalar.data->name, scalar.dtype);
+    device.store(copy, host.let(scalar.data->name, load(scalar.dtype, scalar.data, make_int(0))));
+    copies[scalar.data.get()] = copy[0];
+  }
+  if (copies.empty()) return;
+  Block snapshots = host.take();
+  function.host.insert(function.host.end(), snapshots.begin(), snapshots.end());
+  Block body = rewrite(function.device, [&](const Stmt& stmt, Block& out) {
+    out.push_back(map_exprs(stmt, [&](const Expr& e) { return substitute(e, copies); }));
+  });
+  function.device = device.take();
+  function.device.insert(function.device.end(), body.begin(), body.end());
+}
+
+}  // namespace ws::lower

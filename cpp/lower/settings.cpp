@@ -1,0 +1,69 @@
+#include <map>
+
+#include "arch/target.h"
+#include "expr/visit.h"
+#include "ir/walk.h"
+#include "lower/passes.h"
+#include "support/error.h"
+
+namespace ws::lower {
+namespace {
+
+using namespace ir;
+
+void apply(const Attr& attr, Kernel& kernel) {
+  const std::map<std::string, int64_t*> settings{
+      {"tirx.launch_bounds_min_blocks_per_sm", &kernel.bounds.min_blocks_per_sm},
+      {"tirx.launch_bounds_max_blocks_per_cluster", &kernel.bounds.max_blocks_per_cluster},
+      {"tirx.max_registers", &kernel.bounds.max_registers},
+      {"tirx.dyn_smem_bytes", &kernel.dynamic_shared_bytes}};
+  auto setting = settings.find(attr.key);
+  if (setting == settings.end()) {
+    throw CompileError(format("T.attr has no key \"{}\"", attr.key))
+        .help("the keys are " + join(settings, ", ", [](const auto& each) { return each.first; }));
+  }
+  int64_t value = as_int(attr.value).value_or(-1);
+  if (value < 0)
+    throw CompileError(format("{} is a constant of 0 or more, not {}", attr.key, attr.value));
+  if (*setting->second != 0 && *setting->second != value) {
+    throw CompileError(format("{} is set to both {} and {}", attr.key, *setting->second, value));
+  }
+  *setting->second = value;
+
+  const LaunchBounds& bounds = kernel.bounds;
+  bool bounded = bounds.min_blocks_per_sm != 0 || bounds.max_blocks_per_cluster != 0;
+  if (bounded && bounds.max_registers != 0)
+    throw CompileError("tirx.max_registers cannot be used with launch bounds");
+  if (bounded && !kernel.sizes.threads())
+    throw CompileError("launch bounds need a constant number of threads");
+  if (bounds.max_registers > kMaxRegistersPerThread) {
+    throw CompileError(
+        format("a thread has at most {} registers, not {}", kMaxRegistersPerThread, value));
+  }
+}
+
+}  // namespace
+
+void apply_settings(Kernel& kernel) {
+  Function& function = kernel.function;
+  bool moves_registers = false;
+  auto consume = [&](const Stmt& stmt, Block& out) {
+    if (const auto* attr = stmt->as<Attr>()) return apply(*attr, kernel);
+    if (const auto* instruction = stmt->as<Instruction>()) {
+      moves_registers = moves_registers || ptx::opcode(instruction->call).starts_with("setmaxnreg");
+    }
+    if (const auto* call = stmt->as<Evaluate>(); call && call->value->name == "cuda.grid_sync")
+      function.cooperative = true;
+    out.push_back(stmt);
+  };
+  function.host = rewrite(function.host, consume);
+  function.device = rewrite(function.device, consume);
+
+  // The assembler ignores setmaxnreg unless it knows how many registers a thread starts with.
+  LaunchBounds& bounds = kernel.bounds;
+  bool needs_minimum =
+      bounds.max_blocks_per_cluster != 0 || (moves_registers && bounds.max_registers == 0);
+  if (needs_minimum && bounds.min_blocks_per_sm == 0) bounds.min_blocks_per_sm = 1;
+}
+
+}  // namespace ws::lower

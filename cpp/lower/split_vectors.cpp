@@ -1,0 +1,55 @@
+#include <bit>
+
+#include "expr/ops.h"
+#include "expr/visit.h"
+#include "ir/builder.h"
+#include "ir/walk.h"
+#include "lower/passes.h"
+#include "lower/pointers.h"
+
+namespace ws::lower {
+namespace {
+
+using namespace ir;
+
+// A parameter's or allocation's own alignment is made to suit, unless the author has declared it.
+bool must_split(const Expr& access, const Pointers& pointers) {
+  if (access.op() != Op::Load || !access.dtype().is_vector()) return false;
+  if (!std::has_single_bit(access.dtype().lanes)) return true;
+  int64_t needed = access_alignment(access.dtype());
+  Origin origin = pointers.origin(address_of(access));
+  Buffer owner = pointers.owner(origin.storage);
+  return origin.alignment < needed || (owner && owner->align != 0 && owner->align < needed);
+}
+
+Expr lane_of(const Expr& access, int index) {
+  return load(access.dtype().element(), access[0], access[1] + index);
+}
+
+}  // namespace
+
+void split_unaligned_vectors(Function& function) {
+  Pointers pointers(function);
+  auto split_loads = [&](const Expr& root) {
+    return ws::rewrite(root, [&](const Expr& e) {
+      if (!must_split(e, pointers)) return e;
+      std::vector<Expr> lanes(e.dtype().lanes);
+      for (int k = 0; k < e.dtype().lanes; ++k) lanes[k] = lane_of(e, k);
+      return make_vector(std::move(lanes));
+    });
+  };
+  function.device = rewrite(function.device, [&](const Stmt& stmt, Block& out) {
+    const auto* store = stmt->as<Store>();
+    if (store == nullptr || !must_split(store->target, pointers))
+      return out.push_back(map_exprs(stmt, split_loads));
+    Builder b(stmt->span);
+    Expr value = b.let("lanes", split_loads(store->value));
+    Expr target =
+        load(value.dtype(), store->target[0], b.let("first", split_loads(store->target[1])));
+    for (int k = 0; k < value.dtype().lanes; ++k) b.store(lane_of(target, k), lane(value, k));
+    Block stores = b.take();
+    out.insert(out.end(), stores.begin(), stores.end());
+  });
+}
+
+}  // namespace ws::lower

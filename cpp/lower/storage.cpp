@@ -1,0 +1,76 @@
+#include "arch/target.h"
+#include "expr/ops.h"
+#include "ir/walk.h"
+#include "lower/passes.h"
+#include "lower/pointers.h"
+#include "support/error.h"
+
+namespace ws::lower {
+namespace {
+
+using namespace ir;
+
+constexpr int64_t kMaxLocalBytes = 512 * 1024;
+
+int64_t allocated_bytes(const Buffer& buffer) {
+  if (buffer->space() != Space::shared && buffer->space() != Space::local) {
+    throw CompileError(format("a kernel cannot allocate {} memory", buffer->scope))
+        .help("pass scope=\"shared\" or scope=\"local\", or take the buffer as a parameter");
+  }
+  auto elements = storage_elements(buffer);
+  if (!elements) throw CompileError(format("the size of {} is not a constant", buffer->name));
+  return buffer->dtype.bytes(*elements);
+}
+
+std::optional<SharedView> as_shared_view(const Buffer& view, const Expr& arena,
+                                         const Pointers& pointers) {
+  Origin origin = pointers.origin(view->data);
+  auto end = storage_elements(view);
+  if (!origin.storage.same_as(arena) || !origin.byte_offset || !end) return std::nullopt;
+  int64_t start = view->dtype.bytes(*as_int(view->elem_offset));
+  return SharedView{view->name, *origin.byte_offset + start, view->dtype.bytes(*end) - start};
+}
+
+}  // namespace
+
+void plan_storage(Kernel& kernel) {
+  Pointers pointers(kernel.function);
+  Expr arena;
+  visit(kernel.function.device, [&](const Stmt& stmt) {
+    if (const auto* view = stmt->as<View>(); view && arena) {
+      if (auto shared = as_shared_view(view->buffer, arena, pointers))
+        kernel.shared_views.push_back(*shared);
+    }
+    const auto* alloc = stmt->as<Alloc>();
+    if (alloc == nullptr) return;
+    const Buffer& buffer = alloc->buffer;
+    int64_t bytes = allocated_bytes(buffer);
+    if (buffer->scope == "local" && bytes > kMaxLocalBytes) {
+      throw CompileError(format("{} takes {} bytes, but a thread has at most {}", buffer->name,
+                                bytes, kMaxLocalBytes));
+    }
+    if (buffer->scope == "shared") {
+      int64_t& total = kernel.static_shared_bytes;
+      total = (total + buffer->align - 1) / buffer->align * buffer->align + bytes;
+      if (total <= kMaxStaticSharedBytes) return;
+      throw CompileError(format("static shared memory needs {} bytes, but {} are available", total,
+                                kMaxStaticSharedBytes))
+          .help("use scope=\"shared.dyn\" or T.SMEMPool, which can have more");
+    }
+    if (buffer->scope != "shared.dyn") return;
+    if (arena) {
+      throw CompileError(format("{} is a second allocation of dynamic shared memory", buffer->name))
+          .help(format(
+              "make it a view of the first: T.decl_buffer(..., data={}.data, byte_offset=...)",
+              arena));
+    }
+    arena = buffer->data;
+    if (kernel.dynamic_shared_bytes == 0) kernel.dynamic_shared_bytes = bytes;
+    if (kernel.dynamic_shared_bytes == 0) {
+      throw CompileError("the size of dynamic shared memory is not given")
+          .help("call the pool's commit(), or set T.attr({\"tirx.dyn_smem_bytes\": bytes})");
+    }
+  });
+}
+
+}  // namespace ws::lower

@@ -1,0 +1,121 @@
+#include "arith/facts.h"
+#include "expr/ops.h"
+#include "expr/visit.h"
+#include "ir/builder.h"
+#include "ir/walk.h"
+#include "lower/passes.h"
+#include "support/error.h"
+
+namespace ws::lower {
+namespace {
+
+using namespace ir;
+
+// Refuses a break or continue that belongs to the loop whose body this is.
+void refuse_jumps(const Block& body) {
+  for (const Stmt& stmt : body) {
+    if (const auto* jump = stmt->as<Jump>(); jump && jump->kind != Jump::return_) {
+      throw CompileError("an expanded loop cannot be left with break or continue", stmt->span)
+          .help("use T.serial(..., unroll=True)");
+    }
+    if (const auto* branch = stmt->as<If>()) {
+      refuse_jumps(branch->then);
+      refuse_jumps(branch->otherwise);
+    }
+  }
+}
+
+int64_t trip_count(const Expr& start, const Expr& stop, const Expr& step) {
+  Expr length = as_int(start) && as_int(stop) ? cast(stop, dtypes::i64) - cast(start, dtypes::i64)
+                                              : arith::Facts().simplify(stop - start);
+  if (!as_int(length) || !as_int(step) || is_int(step, 0)) {
+    throw CompileError(format("T.unroll needs a constant trip count, but runs from {} to {} by {}",
+                              start, stop, step))
+        .help("use range, or T.serial(..., unroll=4)");
+  }
+  return std::max<int64_t>(*as_int(ceildiv(cast(length, dtypes::i64), cast(step, dtypes::i64))), 0);
+}
+
+class Specializer {
+ public:
+  explicit Specializer(bool unroll) : unroll_(unroll) {}
+
+  void run(Function& function) {
+    function.host = expand(function.host);
+    function.device = expand(function.device);
+  }
+
+ private:
+  Block expand(const Block& block) {
+    Block out;
+    append(block, out);
+    return out;
+  }
+
+  void append(const Block& block, Block& out) {
+    for (const Stmt& stmt : block) at_span(stmt->span, [&] { append(stmt, out); });
+  }
+
+  void append(const Stmt& stmt, Block& out) {
+    spend(1);
+    if (const auto* let = stmt->as<Let>(); let && !let->extent) {
+      if (Expr value = substitute(let->value, values_); is_constant(value)) {
+        values_[let->var.get()] = value;
+        return;
+      }
+    }
+    if (const auto* branch = stmt->as<If>()) {
+      if (auto taken = as_int(substitute(branch->condition, values_))) {
+        return append(*taken != 0 ? branch->then : branch->otherwise, out);
+      }
+    }
+    if (const auto* loop = stmt->as<For>(); loop && loop->kind == For::unrolled && unroll_) {
+      return append_copies(*loop, stmt->span, out);
+    }
+    // Each copy of a declaration declares a variable of its own.
+    for (const Expr& var : copying_ > 0 ? declared(stmt) : std::vector<Expr>()) {
+      values_[var.get()] = make_var(var->name, var->type);
+    }
+    Stmt head = map_exprs(stmt, [&](const Expr& e) { return substitute(e, values_); });
+    out.push_back(map_blocks(head, [&](const Block& inner) { return expand(inner); }));
+  }
+
+  void append_copies(const For& loop, Span span, Block& out) {
+    refuse_jumps(loop.body);
+    Expr start = substitute(loop.start, values_);
+    Expr step = substitute(loop.step, values_);
+    int64_t count = trip_count(start, substitute(loop.stop, values_), step);
+    spend(count);
+    if (start->effect != Effect::none) {
+      Expr first = make_var(loop.var->name, start->type);
+      out.push_back(make_stmt(span, Let{first, start}));
+      start = first;
+    }
+    ++copying_;
+    for (int64_t k = 0; k < count; ++k) {
+      values_[loop.var.get()] = start + k * *as_int(step);
+      append(loop.body, out);
+    }
+    --copying_;
+  }
+
+  void spend(uint64_t statements) {
+    spent_ += statements;
+    if (spent_ <= kMaxStatements) return;
+    throw CompileError(
+        format("unrolling makes more than the limit of {} statements", kMaxStatements))
+        .help("use range for the longest loop");
+  }
+
+  bool unroll_;
+  Bindings values_;
+  int copying_ = 0;
+  uint64_t spent_ = 0;
+};
+
+}  // namespace
+
+void propagate_constants(Function& function) { Specializer(false).run(function); }
+void unroll_loops(Function& function) { Specializer(true).run(function); }
+
+}  // namespace ws::lower
