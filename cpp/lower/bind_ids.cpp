@@ -2,6 +2,7 @@
 #include "ir/intrinsic.h"
 #include "ir/walk.h"
 #include "lower/passes.h"
+#include "support/text.h"
 
 namespace ws::lower {
 namespace {

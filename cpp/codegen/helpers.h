@@ -1,0 +1,42 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "codegen/definition.h"
+
+namespace ws::codegen {
+
+// The device functions that stand above a kernel: each once, after those it calls.
+class Helpers {
+ public:
+  // What to write for `definition`: its body in place if that is one small expression, and
+  // otherwise a call of a helper.
+  Expr apply(const Definition& definition, const Type& result, Span span);
+  // The instruction's helper, and its arguments.
+  ptx::Rendering instruction(const ir::Stmt& stmt);
+  void add_raw_cuda(const std::string& source);
+  void add_rebind(DType dtype);
+
+  const std::string& text() const { return text_; }
+  bool has_raw_cuda() const { return has_raw_cuda_; }
+  const std::vector<ir::Stmt>& instructions() const { return instructions_; }
+
+ private:
+  struct Defined {
+    std::string name;  // Empty if it is written in place.
+    std::vector<Expr> params;
+    Expr result;
+  };
+
+  Defined define(const Definition& definition, std::string name, const Type& result, Span span);
+  bool add_once(const std::string& key, std::string_view source);
+
+  std::unordered_map<std::string, Defined> defined_;
+  std::unordered_set<std::string> added_;
+  std::string text_;
+  bool has_raw_cuda_ = false;
+  std::vector<ir::Stmt> instructions_;
+};
+
+}  // namespace ws::codegen

@@ -1,0 +1,23 @@
+// How types, constants and names are written in CUDA C++.
+#pragma once
+
+#include "expr/expr.h"
+
+namespace ws::codegen {
+
+// A pointer to vectors is written as a pointer to their lanes, since offsets count lanes.
+std::string c_type(const Type& type);
+// NVIDIA's type for a vector, such as float4 or half2; empty if there is none.
+std::string vendor_type(DType dtype);
+
+std::string c_constant(const Expr& constant);
+
+// `hint` in ASCII, and clear of the names that the compiler and the helpers keep to themselves.
+std::string c_identifier(std::string_view hint);
+// The other words that a variable cannot be called, separated by spaces.
+extern const std::string_view kReservedWords;
+
+// The declarations that `code` needs before it. With `headers`, NVIDIA's types are used.
+std::string declarations_for(std::string_view code, bool headers);
+
+}  // namespace ws::codegen
