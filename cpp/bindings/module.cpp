@@ -6,6 +6,8 @@ namespace ws::bindings {
 void bind_support(py::module_& module);
 void bind_runtime(py::module_& module);
 void bind_expr(py::module_& module);
+void bind_buffer(py::module_& module);
+void bind_ir(py::module_& module);
 void bind_ptx(py::module_& module);
 void bind_layout(py::module_& module);
 
@@ -23,4 +25,6 @@ PYBIND11_MODULE(_core, core) {
   add("expr", bind_expr);
   add("ptx", bind_ptx);
   add("layout", bind_layout);
+  add("buffer", bind_buffer);
+  add("ir", bind_ir);
 }

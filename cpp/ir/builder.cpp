@@ -163,6 +163,8 @@ void Builder::emit(StmtData data) {
         format("the kernel has more than the limit of {} statements", kMaxStatements));
   }
   Stmt stmt = bind_repeated_calls(make_stmt(span, std::move(data)));
+  if (const auto* call = stmt->as<Evaluate>())
+    emitted_calls_.try_emplace(call->value.get(), call->value);
   blocks_.back().push_back(std::move(stmt));
 }
 

@@ -45,11 +45,13 @@ class Builder {
   // The outermost block so far, leaving it empty.
   Block take();
 
+  size_t statements() const { return statements_; }
+
   Span span;  // Of the statements that follow.
 
  protected:
   std::vector<Block> blocks_{1};
-  // Calls that write memory and have been emitted.
+  // The calls emitted so far that write memory or are statements of their own.
   std::unordered_map<const ExprNode*, Expr> emitted_calls_;
 
  private:

@@ -17,11 +17,7 @@ std::unordered_set<const ExprNode*> mentioned_vars(const Function& function) {
     ws::visit(root, [&](const Expr& e) {
       if (e.op() == Op::Var) vars.insert(e.get());
     });
-    return root;
   };
-  for (const Param& param : function.params) {
-    if (param.buffer) map_exprs(param.buffer, note);
-  }
   for (const Block* block : {&function.host, &function.device}) {
     visit(*block, [&](const Stmt& stmt) { visit_exprs(stmt, note); });
   }
@@ -60,16 +56,28 @@ Buffer FunctionBuilder::match_buffer(const Expr& handle, BufferNode buffer) {
   }
   param->buffer = make_buffer(std::move(buffer));
   param->var = param->buffer->data;
+  map_exprs(param->buffer, [&](const Expr& e) {
+    adopt_sizes(e);
+    return e;
+  });
   matched_handles_.push_back({handle, reinterpret(param->var, handle->type)});
   return param->buffer;
 }
 
-Expr FunctionBuilder::size(std::string name, DType dtype) {
-  if (!dtype.is_integer() || dtype.is_vector() || dtype.bits > 64) {
-    throw CompileError(format("a symbolic size is an integer, not {}", dtype))
-        .help(format("T.{}(0) is a constant, and `x: T.{}` declares a scalar", dtype, dtype));
+void FunctionBuilder::adopt_sizes(const Expr& extent) {
+  if (extent->effect != Effect::none) {
+    throw CompileError(format("a parameter's shape cannot depend on the variable {}", extent))
+        .help("bind a constant with T.meta_var, or declare a symbolic size with T.int32()");
   }
-  return function_.sizes.emplace_back(make_var(std::move(name), dtype));
+  ws::visit(extent, [&](const Expr& e) {
+    auto& sizes = function_.sizes;
+    const auto& params = function_.params;
+    bool known =
+        std::any_of(sizes.begin(), sizes.end(),
+                    [&](const Expr& size) { return size.same_as(e); }) ||
+        std::any_of(params.begin(), params.end(), [&](const Param& p) { return p.var.same_as(e); });
+    if (e.op() == Op::Var && !known) sizes.push_back(e);
+  });
 }
 
 void FunctionBuilder::device_entry() {
@@ -98,7 +106,6 @@ Function FunctionBuilder::finish(bool verified) {
   }
   function_.device = take();
   auto mentioned = mentioned_vars(function_);
-  std::erase_if(function_.sizes, [&](const Expr& size) { return !mentioned.contains(size.get()); });
   for (const Let& let : matched_handles_) {
     if (mentioned.contains(let.var.get()))
       function_.host.insert(function_.host.begin(), make_stmt(function_.span, let));

@@ -12,21 +12,22 @@ class FunctionBuilder : public Builder {
   FunctionBuilder(std::string name, Span at);
 
   Expr param(std::string name, Type type);
-  // Declares that the parameter `handle` is a tensor.
+  // Declares that the parameter `handle` is a tensor. Each variable in `buffer` that is not a
+  // parameter becomes a symbolic size.
   Buffer match_buffer(const Expr& handle, BufferNode buffer);
-  // A symbolic size, which the first tensor that mentions it defines.
-  Expr size(std::string name, DType dtype);
   // Ends the host section. Without it, the whole function is the kernel.
   void device_entry();
 
   // Gives `body` to the If that was emitted last.
   void attach_else(Block body);
-  // Notes a call that writes memory, so that `finish` can refuse to drop it.
+  // Notes a call that writes memory or has no value, so that `finish` can refuse to drop it.
   void expect(const Expr& call);
 
   Function finish(bool verified = true);
 
  private:
+  void adopt_sizes(const Expr& extent);
+
   Function function_;
   bool entered_ = false;
   std::vector<Let> matched_handles_;

@@ -16,6 +16,11 @@ CompileError not_on_host(const std::string& what) {
       .help("move it below T.device_entry()");
 }
 
+CompileError undefined_size(const Expr& size) {
+  return CompileError(format("no tensor defines the symbolic size {}", size))
+      .help("use it, on its own, as an extent of a parameter; or make it a parameter");
+}
+
 bool defines(const Param& param, const Expr& size) {
   bool found = false;
   if (!param.buffer) return found;
@@ -32,14 +37,9 @@ class Verifier {
     for (const Param& param : function.params) declare(param.var);
     for (const Expr& size : function.sizes) {
       auto by = [&](const Param& param) { return defines(param, size); };
-      if (std::none_of(function.params.begin(), function.params.end(), by)) {
-        throw CompileError(format("no tensor defines the symbolic size {}", size))
-            .help("use it, on its own, as an extent of a parameter; or make it a parameter");
-      }
+      if (std::none_of(function.params.begin(), function.params.end(), by))
+        throw undefined_size(size);
       declare(size);
-    }
-    for (const Param& param : function.params) {
-      if (param.buffer) map_exprs(param.buffer, [&](const Expr& e) { return check_expr(e); });
     }
     check_statements(function.host);
     on_host_ = false;
@@ -53,8 +53,9 @@ class Verifier {
     order_.push_back(var.get());
   }
 
-  Expr check_expr(const Expr& root) const {
+  void check_expr(const Expr& root) const {
     ws::visit(root, [&](const Expr& e) {
+      if (e.op() == Op::Var && !seen_.contains(e.get())) throw undefined_size(e);
       if (e.op() == Op::Var && !visible_.contains(e.get())) {
         throw CompileError(format("{} is used outside the block that declares it", e))
             .help("declare it before the loop or the if");
@@ -65,7 +66,6 @@ class Verifier {
       }
       if (on_host_) check_host_expr(e);
     });
-    return root;
   }
 
   void check_host_expr(const Expr& e) const {

@@ -1,0 +1,225 @@
+#include "bindings/buffer.h"
+
+#include "arith/facts.h"
+#include "expr/ops.h"
+#include "support/error.h"
+
+namespace ws::bindings {
+namespace {
+
+using ir::BufferNode;
+using ir::Range;
+using ir::Region;
+
+// What stands between a buffer's brackets.
+struct Subscript {
+  Region region;
+  std::vector<size_t> sliced;  // The dimensions that were not given one index.
+  Expr step;                   // Of a slice that has one.
+
+  std::vector<Expr> corner() const {
+    std::vector<Expr> indices;
+    for (const Range& range : region.ranges) indices.push_back(range.min);
+    return indices;
+  }
+};
+
+Range slice_range(py::handle slice, const Expr& extent) {
+  Expr start = to_optional_expr(slice.attr("start"));
+  Expr stop = to_optional_expr(slice.attr("stop"));
+  if (!start) start = make_int(0);
+  Expr length = arith::Facts().simplify((stop ? stop : extent) - start);
+  bool outside = as_int(start).value_or(0) < 0 || as_int(length).value_or(0) < 0 ||
+                 (as_int(stop) && as_int(extent) && as_int(stop) > as_int(extent));
+  if (outside)
+    throw CompileError(format("the slice {}:{} is outside a dimension of {}", start, stop, extent));
+  return {start, length};
+}
+
+Subscript parse_subscript(const ir::Buffer& buffer, py::handle key) {
+  bool several = py::isinstance<py::tuple>(key) || py::isinstance<py::list>(key);
+  py::tuple items =
+      several ? py::tuple(py::reinterpret_borrow<py::object>(key)) : py::tuple(py::make_tuple(key));
+  if (items.size() > buffer->shape.size()) {
+    throw CompileError(format("{} has {} dimensions, but is given {} indices", buffer->name,
+                              buffer->shape.size(), items.size()));
+  }
+  Subscript subscript{ir::whole(buffer)};
+  for (size_t d = 0; d < buffer->shape.size(); ++d) {
+    if (d < items.size() && !py::isinstance<py::slice>(items[d])) {
+      subscript.region.ranges[d] = {to_expr(items[d]), make_int(1)};
+      continue;
+    }
+    subscript.sliced.push_back(d);
+    if (d >= items.size()) continue;
+    subscript.region.ranges[d] = slice_range(items[d], buffer->shape[d]);
+    if (Expr step = to_optional_expr(items[d].attr("step"))) subscript.step = step;
+  }
+  return subscript;
+}
+
+// One Load if the elements are consecutive, and otherwise a vector of Loads.
+Expr vector_at(const ir::Buffer& buffer, std::vector<Expr> indices, size_t dim, int64_t lanes,
+               int64_t step) {
+  if (lanes < 1 || lanes > 64)
+    throw CompileError(format("a vector has 1 to 64 lanes, not {}", lanes));
+  if (dim + 1 == indices.size() && step == 1 && buffer->strides.empty())
+    return ir::element(buffer, indices, int(lanes));
+  std::vector<Expr> elements;
+  for (Expr first = indices[dim]; int64_t(elements.size()) < lanes;) {
+    indices[dim] = first + int64_t(elements.size()) * step;
+    elements.push_back(ir::element(buffer, indices));
+  }
+  return make_vector(std::move(elements));
+}
+
+Expr value_at(const Subscript& subscript) {
+  const ir::Buffer& buffer = subscript.region.buffer;
+  if (subscript.sliced.empty()) return ir::element(buffer, subscript.corner());
+  size_t dim = subscript.sliced[0];
+  int64_t step = subscript.step ? as_int(subscript.step).value_or(0) : 1;
+  auto length = as_int(subscript.region.ranges[dim].extent);
+  if (subscript.sliced.size() > 1 || !length || step < 1) {
+    throw CompileError(
+        format("a vector of {} takes one slice, of constant length and positive step",
+               buffer->name))
+        .help("give each other dimension an index; Tx.copy moves whole regions");
+  }
+  return vector_at(buffer, subscript.corner(), dim, (*length + step - 1) / step, step);
+}
+
+Expr vector_from(const PyBuffer& self, py::handle indices, DType dtype) {
+  if (dtype.element() != self->dtype.element() || dtype.lanes % self->dtype.lanes != 0) {
+    throw CompileError(format("{} holds {}, not {}", self->name, self->dtype, dtype))
+        .help("view it as the other dtype first");
+  }
+  std::vector<Expr> corner = to_exprs(indices);
+  return vector_at(self.buffer, corner, corner.size() - 1, dtype.lanes / self->dtype.lanes, 1);
+}
+
+void store(const Expr& target, py::handle value) {
+  py::module_::import("warpsmith.script.builder").attr("store")(target, value);
+}
+
+PyBuffer describe(py::handle shape, DType dtype, py::handle data, py::handle strides,
+                  py::handle elem_offset, std::string scope, int align, bool restrict,
+                  std::string name) {
+  return {ir::make_buffer({.name = std::move(name),
+                           .data = to_optional_expr(data),
+                           .dtype = dtype,
+                           .shape = to_exprs(shape),
+                           .strides = strides.is_none() ? std::vector<Expr>() : to_exprs(strides),
+                           .elem_offset = to_optional_expr(elem_offset),
+                           .scope = std::move(scope),
+                           .align = std::max(align, 0),
+                           .restrict = restrict})};
+}
+
+Expr offset_of(const PyBuffer& self, py::handle indices, bool inner) {
+  Expr offset = ir::element_offset(self.buffer, to_exprs(indices));
+  return inner ? offset : offset + self->elem_offset;
+}
+
+void bind_region(py::module_& module) {
+  py::class_<Range>(module, "Range")
+      .def_property_readonly("min", [](const Range& range) { return to_static(range.min); })
+      .def_property_readonly("extent", [](const Range& range) { return to_static(range.extent); });
+  py::class_<Region>(module, "Region", "A box of a buffer.")
+      .def(py::init(
+          [](const PyBuffer& buffer, const std::vector<std::pair<py::object, py::object>>& ranges) {
+            if (ranges.size() != buffer->shape.size())
+              throw CompileError("a region needs a range for each dimension");
+            Region region{buffer.buffer};
+            for (const auto& [min, extent] : ranges)
+              region.ranges.push_back({to_expr(min), to_expr(extent)});
+            return region;
+          }))
+      .def_property_readonly("buffer", [](const Region& region) { return PyBuffer{region.buffer}; })
+      .def_readonly("region", &Region::ranges)
+      .def("__repr__", [](const Region& region) {
+        auto spell = [](const Range& range) {
+          return format("{}:{}", range.min, range.min + range.extent);
+        };
+        return format("{}[{}]", region.buffer->name, join(region.ranges, ", ", spell));
+      });
+}
+
+}  // namespace
+
+void bind_buffer(py::module_& module) {
+  bind_region(module);
+  py::class_<PyBuffer> type(module, "Buffer", "A typed, shaped view of memory.");
+  type.def(py::init(&describe), "shape"_a, "dtype"_a, "data"_a = py::none(),
+           "strides"_a = py::none(), "elem_offset"_a = py::none(), "scope"_a = "global",
+           "align"_a = 0, "restrict"_a = false, "name"_a = "")
+      .def_property(
+          "name", [](const PyBuffer& self) { return self->name; },
+          [](const PyBuffer& self, std::string name) { self->name = std::move(name); })
+      .def_property_readonly("data", [](const PyBuffer& self) { return self->data; })
+      .def_property_readonly("dtype", [](const PyBuffer& self) { return self->dtype; })
+      .def_property_readonly("shape", [](const PyBuffer& self) { return to_static(self->shape); })
+      .def_property_readonly("strides",
+                             [](const PyBuffer& self) { return to_static(self->strides); })
+      .def_property_readonly("elem_offset",
+                             [](const PyBuffer& self) { return to_static(self->elem_offset); })
+      .def("scope", [](const PyBuffer& self) { return self->scope; })
+      .def("__repr__",
+           [](const PyBuffer& self) {
+             return format("{}: {} {}[{}]", self->name, self->scope, self->dtype,
+                           join(self->shape, ", "));
+           })
+      .def("__getitem__",
+           [](const PyBuffer& self, py::handle key) {
+             Subscript subscript = parse_subscript(self.buffer, key);
+             return subscript.sliced.empty() || subscript.step ? py::cast(value_at(subscript))
+                                                               : py::cast(subscript.region);
+           })
+      .def("__setitem__",
+           [](const PyBuffer& self, py::handle key, py::handle value) {
+             store(value_at(parse_subscript(self.buffer, key)), value);
+           })
+      .def(
+          "vload",
+          [](const PyBuffer& self, py::handle indices, py::handle dtype) {
+            return vector_from(self, indices, dtype.is_none() ? self->dtype : to_dtype(dtype));
+          },
+          "begin"_a, "dtype"_a = py::none())
+      .def(
+          "vstore",
+          [](const PyBuffer& self, py::handle indices, py::handle value) {
+            store(vector_from(self, indices, self->dtype.with_lanes(to_expr(value).dtype().lanes)),
+                  value);
+          },
+          "begin"_a, "value"_a)
+      .def(
+          "ptr_to",
+          [](const PyBuffer& self, py::handle indices) {
+            return address_of(ir::element(self.buffer, to_exprs(indices)));
+          },
+          "indices"_a)
+      .def("elem_offset_of", offset_of, "indices"_a, "inner"_a = true)
+      .def(
+          "byte_offset_of",
+          [](const PyBuffer& self, py::handle indices, bool inner) {
+            Expr offset = offset_of(self, indices, inner);
+            return self->dtype.bytes(2) == 1 ? floordiv(offset, 2) : offset * self->dtype.bytes();
+          },
+          "indices"_a, "inner"_a = true)
+      .def(
+          "access_ptr",
+          [](const PyBuffer& self, py::handle /*access*/, py::handle /*ptr_type*/,
+             py::handle offset) {
+            return address(self->dtype, self->data,
+                           (self->elem_offset + to_expr(offset)) * self->dtype.lanes);
+          },
+          "access_mask"_a, "ptr_type"_a = "handle", py::kw_only(), "offset"_a = 0)
+      .def("with_dtype", [](const PyBuffer& self, DType dtype) {
+        BufferNode node = *self.buffer;
+        node.dtype = dtype;
+        return PyBuffer{ir::make_buffer(std::move(node))};
+      });
+  // Python would otherwise iterate by indexing, which never runs out.
+  type.attr("__iter__") = py::none();
+}
+
+}  // namespace ws::bindings

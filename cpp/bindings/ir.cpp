@@ -1,0 +1,192 @@
+#include "bindings/buffer.h"
+#include "expr/ops.h"
+#include "ir/equality.h"
+#include "ir/function_builder.h"
+#include "ir/intrinsic.h"
+#include "ir/printer.h"
+
+namespace ws::bindings {
+namespace {
+
+using namespace ir;
+
+// Keeps pybind11 from turning a block into a Python list and back.
+struct PyBlock {
+  Block statements;
+};
+
+Expr to_argument(py::handle value) {
+  return py::isinstance<py::str>(value) ? make_string(value.cast<std::string>()) : to_expr(value);
+}
+
+Arguments to_arguments(const py::sequence& values) {
+  Arguments args;
+  for (const auto& value : values) args.push_back(to_argument(value));
+  return args;
+}
+
+// A literal is given its parameter's dtype directly, so that it keeps all its digits.
+Expr call_intrinsic(const std::string& name, const py::sequence& values) {
+  Arguments args = to_arguments(values);
+  Expr call = intrinsic(name, args);
+  std::vector<Parameter> params = parameters(*find_intrinsic(name));
+  bool retyped = false;
+  for (size_t i = 0; i < std::min(args.size(), params.size()); ++i) {
+    if (!as_literal(values[i]) || call[i].dtype() == args[i].dtype()) continue;
+    args[i] = to_expr(values[i], call[i].dtype());
+    retyped = true;
+  }
+  return retyped ? intrinsic(name, args) : call;
+}
+
+void store(FunctionBuilder& b, const Expr& target, py::handle given) {
+  Expr value = target.dtype().is_pointer() ? to_expr(given) : to_expr(given, target.dtype());
+  if (target.op() != Op::Vector) return b.store(target, value);
+  value = b.let("lanes", cast(value, target.dtype()));
+  for (int k = 0; k < target.dtype().lanes; ++k) b.store(target[k], lane(value, k));
+}
+
+std::vector<Expr> declare_ids(FunctionBuilder& b, std::string_view function, py::handle extents,
+                              py::handle preferred, DType dtype, int axis) {
+  auto [group, unit] = id_levels(function);
+  auto optional = [](py::handle values) {
+    return values.is_none() ? std::vector<Expr>() : to_exprs(values);
+  };
+  return b.ids({group, unit, {}, optional(extents), optional(preferred), axis}, dtype);
+}
+
+void encode_tensor_map(FunctionBuilder& b, const Expr& map, std::string dtype, int rank,
+                       const Expr& base, py::handle numbers) {
+  EncodeTensorMap encode{map, std::move(dtype), rank, base, to_exprs(numbers)};
+  if (map.op() != Op::Var || map.dtype() != dtypes::tensormap)
+    throw CompileError(format("{} is not a tensor map", map));
+  if (!base.dtype().is_pointer())
+    throw CompileError(
+        format("a tensor map's base is a pointer, such as A.data, not {}", base->type));
+  if (rank < 1 || rank > 5)
+    throw CompileError(format("a tensor map has 1 to 5 dimensions, not {}", rank));
+  if (size_t wanted = 4 * rank + 3;
+      encode.numbers.size() != wanted && encode.numbers.size() != wanted + 1) {
+    throw CompileError(format("a tensor map of rank {} takes {} numbers after its base, not {}",
+                              rank, wanted, encode.numbers.size()))
+        .help(
+            "give the sizes, the byte strides but the first, the box, the element strides, then "
+            "interleave, swizzle, L2 promotion and fill");
+  }
+  for (const Expr& number : encode.numbers) {
+    if (!number.dtype().is_integer())
+      throw CompileError(format("a tensor map takes integers, but {} is {}", number, number->type));
+  }
+  b.emit(std::move(encode));
+}
+
+void bind_function(py::module_& module) {
+  py::class_<Param>(module, "Param")
+      .def_readonly("name", &Param::name)
+      .def_readonly("var", &Param::var)
+      .def_property_readonly("buffer", [](const Param& param) {
+        return param.buffer ? std::optional(PyBuffer{param.buffer}) : std::nullopt;
+      });
+  py::class_<Function>(module, "Function")
+      .def(py::init<const Function&>())
+      .def_readwrite("name", &Function::name)
+      .def_readwrite("cooperative", &Function::cooperative)
+      .def_readwrite("programmatic", &Function::programmatic)
+      .def_readonly("params", &Function::params)
+      .def_readonly("span", &Function::span)
+      .def("restrict_tensors",
+           [](Function& function) {
+             for (Param& param : function.params) {
+               if (!param.buffer) continue;
+               BufferNode node = *param.buffer;
+               node.restrict = true;
+               param.buffer = make_buffer(std::move(node));
+             }
+           })
+      .def("script", script)
+      .def("first_difference", first_difference);
+}
+
+void bind_builder(py::module_& module) {
+  using B = FunctionBuilder;
+  py::class_<PyBlock>(module, "Block").def("__len__", [](const PyBlock& block) {
+    return block.statements.size();
+  });
+  py::class_<For>(module, "Loop")
+      .def(py::init([](py::handle start, py::handle stop, py::handle step, DType dtype, int kind,
+                       int unroll) {
+        For loop = make_loop(to_expr(start), to_expr(stop), to_expr(step), dtype);
+        loop.kind = For::Kind(kind);
+        loop.unroll_hint = unroll;
+        return loop;
+      }))
+      .def_readonly("var", &For::var);
+  py::class_<B>(module, "Builder")
+      .def(py::init<std::string, Span>())
+      .def_readwrite("span", &B::span)
+      .def_property_readonly("statements", &B::statements)
+      .def("param", [](B& b, std::string name,
+                       py::handle type) { return b.param(std::move(name), to_type(type)); })
+      .def("match_buffer",
+           [](B& b, const Expr& handle, const PyBuffer& buffer) {
+             return PyBuffer{b.match_buffer(handle, *buffer.buffer)};
+           })
+      .def("device_entry", &B::device_entry)
+      .def("let", [](B& b, std::string name,
+                     py::handle value) { return b.let(std::move(name), to_expr(value)); })
+      .def("alloc", [](B& b, const PyBuffer& buffer) { b.emit(Alloc{buffer.buffer}); })
+      .def("view", [](B& b, const PyBuffer& buffer) { b.emit(View{buffer.buffer}); })
+      .def("scalar", &B::scalar)
+      .def("store", store)
+      .def("evaluate", &B::evaluate)
+      .def("expect", &B::expect)
+      .def("instruction", [](B& b, const ptx::Call& call) { b.emit(Instruction{call}); })
+      .def("ids", declare_ids)
+      .def("attr", [](B& b, std::string key,
+                      py::handle value) { b.emit(Attr{std::move(key), to_expr(value)}); })
+      .def("encode_tensor_map", encode_tensor_map)
+      .def("open", &B::open)
+      .def("close", [](B& b) { return PyBlock{b.close()}; })
+      .def("emit_if", [](B& b, const Expr& condition,
+                         const PyBlock& body) { b.emit(If{condition, body.statements}); })
+      .def("emit_else", [](B& b, const PyBlock& body) { b.attach_else(body.statements); })
+      .def("emit_while", [](B& b, const Expr& condition,
+                            const PyBlock& body) { b.emit(While{condition, body.statements}); })
+      .def("emit_for",
+           [](B& b, For loop, const PyBlock& body) {
+             loop.body = body.statements;
+             b.emit(std::move(loop));
+           })
+      .def("break_", [](B& b) { b.jump(Jump::break_); })
+      .def("continue_", [](B& b) { b.jump(Jump::continue_); })
+      .def("return_", [](B& b) { b.jump(Jump::return_); })
+      .def("finish", &B::finish);
+}
+
+}  // namespace
+
+void bind_ir(py::module_& module) {
+  bind_function(module);
+  bind_builder(module);
+  module.def("intrinsic", call_intrinsic);
+  module.def("parameters", [](std::string_view name) {
+    std::vector<std::pair<std::string_view, std::string_view>> params;
+    for (const Parameter& param : parameters(*find_intrinsic(name)))
+      params.emplace_back(param.name, param.type);
+    return params;
+  });
+  module.def("builtin", [](std::string name, DType result, const py::sequence& args) {
+    return builtin(std::move(name), result, Effect::writes, to_arguments(args));
+  });
+  module.def("raw_cuda",
+             [](std::string name, std::string source, DType result, const py::sequence& args) {
+               return raw_cuda(std::move(name), std::move(source), result, to_arguments(args));
+             });
+  module.def("new_tensor_map", [] {
+    return make_call(std::string(kNewTensorMap), dtypes::tensormap, Effect::reads, {});
+  });
+  module.def("never_emitted",
+             [](std::string_view what, Span span) { throw never_emitted(what, span); });
+}
+
+}  // namespace ws::bindings

@@ -1,0 +1,1 @@
+"""The kernel language: the parser, and the names that kernels use."""

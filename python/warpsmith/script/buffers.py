@@ -1,0 +1,168 @@
+"""Parameters, allocations and views of memory."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from warpsmith._core import buffer, expr
+from warpsmith._core.buffer import Region
+from warpsmith._core.expr import Expr, Type
+from warpsmith.errors import CompileError
+from warpsmith.script.builder import Scalar, current
+
+
+@dataclasses.dataclass(eq=False)
+class Buffer:
+    """Describes a buffer. As an annotation, it makes a parameter a tensor.
+
+    A quoted extent or stride is an int32 symbolic size. `align` is a promise about the address in
+    bytes, and `restrict` one that no other parameter overlaps this one.
+    """
+
+    shape: Any
+    dtype: Any = "float32"
+    data: Expr | None = None
+    strides: Any = None
+    elem_offset: Any = None
+    byte_offset: Any = None
+    scope: str | None = None
+    align: int = -1
+    offset_factor: int = 0
+    layout: Any = "default"
+    allocated_addr: Any = None
+    restrict: bool = False
+
+    def build(self, name: str = "") -> buffer.Buffer:
+        if self.layout not in ("default", None) or self.allocated_addr is not None:
+            raise CompileError("a buffer's layout is row-major, or given by strides=")
+        scope = self.scope or (self.data.type.scope if self.data is not None else "global")
+        return buffer.Buffer(
+            _with_sizes(self.shape),
+            self.dtype,
+            self.data,
+            None if self.strides is None else _with_sizes(self.strides),
+            self._element_offset(),
+            "global" if scope == "generic" else scope,
+            self.align,
+            self.restrict,
+            name,
+        )
+
+    def match(self, handle: Expr, name: str = "") -> buffer.Buffer:
+        if self.data is not None:
+            raise CompileError("a parameter's data is the tensor that the caller passes")
+        return current().here().match_buffer(handle, self.build(name))
+
+    def _element_offset(self) -> Any:
+        if self.byte_offset is None:
+            return self.elem_offset
+        if self.elem_offset is not None:
+            raise CompileError("give byte_offset or elem_offset, not both")
+        size = Type(self.dtype).bytes(2)
+        if isinstance(self.byte_offset, int) and self.byte_offset * 2 % size == 0:
+            return self.byte_offset * 2 // size
+        if self.data is None or isinstance(self.byte_offset, int):
+            raise CompileError(f"byte_offset={self.byte_offset} is not a whole number of {self.dtype} elements")
+        # Moving the pointer rounds nothing, whatever the offset turns out to be.
+        self.data = ptr_byte_offset(self.data, self.byte_offset, self.dtype)
+        self.byte_offset = None
+        return None
+
+
+def _with_sizes(extents: Any) -> list[Any]:
+    several = isinstance(extents, Sequence) and not isinstance(extents, str)
+    return [_size(extent) if isinstance(extent, str) else extent for extent in (extents if several else [extents])]
+
+
+def _size(name: str) -> Expr:
+    if not name.isidentifier():
+        raise CompileError(f"a quoted extent is one name, not {name!r}", help="declare `n = T.int32()` and use T.match_buffer")
+    return current().size(name)
+
+
+def match_buffer(
+    param: Expr,
+    shape: Any,
+    dtype: Any = "float32",
+    data: Expr | None = None,
+    strides: Any = None,
+    elem_offset: Any = None,
+    scope: str = "global",
+    align: int = -1,
+    offset_factor: int = 0,
+    layout: Any = "default",
+    *,
+    restrict: bool = False,
+) -> buffer.Buffer:
+    """Declares that a `T.handle` parameter is a tensor. Each call checks that it is."""
+    if not isinstance(param, Expr):
+        raise CompileError(f"T.match_buffer takes a T.handle parameter, not {param!r}")
+    described = Buffer(shape, dtype, data, strides, elem_offset, None, scope, align, offset_factor, layout, restrict=restrict)
+    return described.match(param)
+
+
+def decl_buffer(shape: Any, dtype: Any = "float32", *args: Any, **options: Any) -> buffer.Buffer:
+    """A view of the pointer `data=` or, without one, new storage. Options are `T.Buffer`'s."""
+    described = Buffer(shape, dtype, *args, **options)
+    made = described.build()
+    if described.data is None:
+        current().here().alloc(made)
+    else:
+        current().here().view(made)
+    return made
+
+
+def alloc_buffer(shape: Any, dtype: Any = "float32", *args: Any, annotations: Any = None, **options: Any) -> buffer.Buffer:
+    """Uninitialised storage in `scope=`: "local", "shared" or "shared.dyn"."""
+    if annotations:
+        raise CompileError(f"unknown buffer annotations {annotations!r}")
+    return decl_buffer(shape, dtype, *args, **options)
+
+
+def alloc_local(shape: Any, dtype: Any = "float32", **options: Any) -> buffer.Buffer:
+    """Uninitialised storage of each thread's own: registers, if every index is a constant."""
+    return alloc_buffer(shape, dtype, scope="local", **options)
+
+
+def alloc_shared(shape: Any, dtype: Any = "float32", **options: Any) -> buffer.Buffer:
+    """Uninitialised static shared memory."""
+    return alloc_buffer(shape, dtype, scope="shared", **options)
+
+
+def alloc_scalar(dtype: Any = "float32", scope: str = "local") -> Scalar:
+    return current().scalar(dtype, scope=scope)
+
+
+def local_scalar(dtype: Any = "float32") -> Scalar:
+    return alloc_scalar(dtype, "local")
+
+
+def shared_scalar(dtype: Any = "float32") -> Scalar:
+    return alloc_scalar(dtype, "shared")
+
+
+def decl_scalar(dtype: Any, data: Expr, scope: str | None = None, elem_offset: Any = None, byte_offset: Any = None) -> Scalar:
+    """A scalar that lives behind the pointer `data`."""
+    return Scalar(decl_buffer((1,), dtype, data, None, elem_offset, byte_offset, scope)[0])
+
+
+def storage_of(scalar: Scalar) -> Expr:
+    """The pointer to a scalar's storage, as `.data` is for a buffer."""
+    return scalar.args[0]
+
+
+def region(described: Buffer, data: Expr, ranges: Sequence[tuple[Any, Any]]) -> Region:
+    """The box with these (start, extent) ranges, of a view of `data` that has no name."""
+    return Region(dataclasses.replace(described, data=data).build(), ranges)
+
+
+def ptr_byte_offset(pointer: Expr, bytes: Any, dtype: Any) -> Expr:
+    """The pointer to `dtype` that is `bytes` past `pointer`."""
+    moved = expr.address_of(expr.load("uint8", pointer, bytes))
+    return expr.reinterpret(Type(dtype, moved.type.scope), moved)
+
+
+def handle_add_byte_offset(pointer: Expr, bytes: Any) -> Expr:
+    return ptr_byte_offset(pointer, bytes, "void")

@@ -1,0 +1,200 @@
+"""Builds a kernel one statement at a time. The parser does; so may plain Python."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, TypeVar
+
+from warpsmith._core import expr, ir
+from warpsmith._core.buffer import Buffer
+from warpsmith._core.expr import Expr, Type
+from warpsmith._core.ptx import Call
+from warpsmith._core.support import Span
+from warpsmith.errors import CompileError
+from warpsmith.script.function import PrimFunc
+from warpsmith.script.loops import Iteration
+
+_Built = TypeVar("_Built", Expr, Call)
+_current: contextvars.ContextVar[Builder] = contextvars.ContextVar("builder")
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_LIBRARY = tuple(os.path.join(_PACKAGE, part) for part in ("script", "lang", "errors.py"))
+
+
+def is_library(file: str) -> bool:
+    """Whether code in `file` is part of the language, so that users' lines stand for it."""
+    return file.startswith(_LIBRARY) or file == contextlib.__file__
+
+
+class Scalar(Expr):
+    """A mutable variable. It reads like any value, and assigning to its name stores to it."""
+
+    def __init__(self, place: Expr) -> None:
+        super().__init__(place)
+        self.serial_at_creation = expr.var("", "int32").serial
+
+
+class Builder:
+    """Collects the statements that `T.*` calls and buffer stores make while it is entered.
+
+    >>> with Builder("fill") as b:
+    ...     out = b.param("out", T.Buffer((32,), "int32"))
+    ...     T.device_entry()
+    ...     tx = T.thread_id([32])
+    ...     with b.if_(tx < 16):
+    ...         out[tx] = tx
+    >>> kernel = b.finish()
+    """
+
+    def __init__(self, name: str = "main", span: Span | None = None) -> None:
+        self.core = ir.Builder(name, span or _caller())
+        self.parsing = 0  # While a parser runs, it sets the spans.
+        self.attrs: dict[str, Any] = {}
+        self.sizes: dict[str, Expr] = {}
+        self._unemitted: dict[int, tuple[Call, Span]] = {}
+
+    def __enter__(self) -> Builder:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _current.reset(self._token)
+
+    def here(self) -> ir.Builder:
+        """The core builder, set to give the next statements the user's current line."""
+        if not self.parsing:
+            self.core.span = _caller()
+        return self.core
+
+    def param(self, name: str, annotation: Any) -> Any:
+        """Adds a parameter: `annotation` is what a signature would say, such as `T.int32`."""
+        if not hasattr(annotation, "match"):
+            return self.here().param(name, annotation)
+        return annotation.match(self.here().param(name, "handle"), name)
+
+    def size(self, name: str) -> Expr:
+        """The int32 symbolic size that a quoted extent names."""
+        if name not in self.sizes:
+            self.sizes[name] = expr.var(name, "int32")
+        return self.sizes[name]
+
+    def name_size(self, name: str, var: Expr) -> Expr:
+        """Names the result of `T.int32()`; a quoted extent of that name is the same size."""
+        var.name = name
+        return self.sizes.setdefault(name, var)
+
+    def let(self, value: Any, name: str = "") -> Expr:
+        """Evaluates `value` here, once."""
+        return self.here().let(name, value)
+
+    def scalar(self, dtype: Any, name: str = "", scope: str = "local") -> Scalar:
+        """A new, uninitialised mutable variable."""
+        return Scalar(self.here().scalar(name, dtype, scope))
+
+    def store(self, target: Expr, value: Any) -> None:
+        """Assigns to a scalar or a buffer element, casting `value`."""
+        is_float = value.type.is_float if isinstance(value, Expr) else isinstance(value, float)
+        if is_float and not target.type.is_float:
+            span = self.here().span
+            message = f"storing a float to {target.dtype} truncates it; say so with T.cast"
+            warnings.warn_explicit(message, UserWarning, span.file, span.line)
+        self.here().store(target, value)
+
+    def evaluate(self, value: object) -> None:
+        """Emits an instruction or a call, or each one of a list."""
+        if isinstance(value, Call):
+            self._unemitted.pop(id(value), None)
+            self.here().instruction(value)
+        elif isinstance(value, Expr):
+            self.here().evaluate(value)
+        elif isinstance(value, list | tuple):
+            for each in value:
+                self.evaluate(each)
+
+    @contextlib.contextmanager
+    def _block(self, emit: Any, *header: Any) -> Iterator[None]:
+        span = self.here().span
+        self.core.open()
+        yield
+        body = self.core.close()
+        self.core.span = span
+        emit(*header, body)
+
+    def if_(self, condition: Any) -> contextlib.AbstractContextManager[None]:
+        return self._block(self.core.emit_if, as_condition(condition))
+
+    def else_(self) -> contextlib.AbstractContextManager[None]:
+        return self._block(self.core.emit_else)
+
+    def while_(self, condition: Any) -> contextlib.AbstractContextManager[None]:
+        return self._block(self.core.emit_while, as_condition(condition))
+
+    @contextlib.contextmanager
+    def for_(self, iteration: Iteration | range) -> Iterator[Any]:
+        """Loops over a `range`, or over `T.serial`, `T.unroll` and their kin, yielding the index."""
+        iteration = Iteration.of(iteration)
+        with contextlib.ExitStack() as nest:
+            for loop in (loops := iteration.loops()):
+                nest.enter_context(self._block(self.core.emit_for, loop))
+            indices = iteration.indices(self.here(), loops)
+            yield indices[0] if len(indices) == 1 else indices
+
+    def break_(self) -> None:
+        self.here().break_()
+
+    def continue_(self) -> None:
+        self.here().continue_()
+
+    def finish(self, check_well_formed: bool = True) -> PrimFunc:
+        for call, span in self._unemitted.values():
+            ir.never_emitted(call.opcode, span)
+        function = PrimFunc(self.core.finish(check_well_formed))
+        for key, value in self.attrs.items():
+            function = function.with_attr(key, value)
+        return function
+
+
+def _caller() -> Span:
+    frame: FrameType | None = sys._getframe(1)
+    while frame and is_library(frame.f_code.co_filename):
+        frame = frame.f_back
+    return Span(frame.f_code.co_filename, frame.f_lineno) if frame else Span("<unknown>", 0)
+
+
+def as_condition(value: Any) -> Expr:
+    condition = expr.as_condition(value)
+    if condition.type != Type("bool"):
+        raise CompileError(f"a condition is one value, but {value} is {value.dtype}")
+    return condition
+
+
+def current() -> Builder:
+    """The builder of the kernel that is being made."""
+    if builder := _current.get(None):
+        return builder
+    raise CompileError("this can only be used inside a kernel", help="decorate the function with @T.prim_func")
+
+
+def pending(built: _Built) -> _Built:
+    """Notes something that does nothing until it is emitted, so that dropping it is an error."""
+    builder = _current.get(None)
+    if builder and isinstance(built, Call):
+        builder._unemitted[id(built)] = (built, builder.here().span)
+    elif builder and isinstance(built, Expr) and (built.has_side_effect or built.dtype == "void"):
+        builder.here().expect(built)
+    return built
+
+
+def store(target: Expr, value: Any) -> None:
+    """Assigns to a scalar or a buffer element, where Python's `=` cannot."""
+    current().store(target, value)
+
+
+def evaluate(value: object) -> None:
+    """Emits an instruction or a call that plain Python has built."""
+    current().evaluate(value)

@@ -1,0 +1,106 @@
+"""Functions of run-time values that need more than the core's constructors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from warpsmith._core import expr, ir
+from warpsmith._core.buffer import Buffer, Region
+from warpsmith._core.expr import Expr
+from warpsmith.errors import CompileError
+from warpsmith.script.builder import pending
+
+_POINTERS = ("ptr", "shared", "T*")
+
+
+class Intrinsic:
+    """A function that the core defines. A buffer stands for its first element, or its address."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @functools.cached_property
+    def _parameters(self) -> dict[str, str]:
+        return dict(ir.parameters(self._name))
+
+    def __call__(self, *args: Any, **named: Any) -> Expr:
+        values = list(args)
+        for name in list(self._parameters)[len(args) :]:
+            if name not in named:
+                break
+            values.append(named.pop(name))
+        if named:
+            raise CompileError(f"{self!r} cannot take {', '.join(named)}= here")
+        for index, (value, kind) in enumerate(zip(values, self._parameters.values(), strict=False)):
+            if isinstance(value, Buffer):
+                first = value[(0,) * len(value.shape)]
+                values[index] = address_of(first) if kind in _POINTERS else first
+        return pending(ir.intrinsic(self._name, values))
+
+    def __repr__(self) -> str:
+        return f"T.{self._name}({', '.join(self._parameters)})"
+
+
+def address_of(place: Expr | Buffer | Region) -> Expr:
+    """A pointer to an element, a scalar, or the start of a buffer; a uint64 for a tensor map."""
+    if isinstance(place, Buffer):
+        return place.ptr_to([0] * len(place.shape))
+    if isinstance(place, Region):
+        return place.buffer.ptr_to([each.min for each in place.region])
+    if expr.convert(place).dtype == "tensormap":
+        return ir.intrinsic("address_of", [place])
+    return expr.address_of(expr.convert(place))
+
+
+def Cast(dtype: Any, value: Any) -> Expr:
+    return expr.cast(value, dtype)
+
+
+def bitwise_not(value: Any) -> Expr:
+    return ~expr.convert(value)
+
+
+def likely(condition: Any) -> Expr:
+    return expr.convert(condition)
+
+
+def Shuffle(vectors: Sequence[Any], indices: Sequence[int]) -> Expr:
+    """The vector of these lanes of the concatenation of `vectors`."""
+    lanes = []
+    for each in map(expr.convert, vectors):
+        lanes += [each[k] for k in range(each.type.lanes)] if each.type.lanes > 1 else [each]
+    if not all(0 <= int(index) < len(lanes) for index in indices):
+        raise CompileError(f"the vectors have lanes 0 to {len(lanes) - 1}, but {list(indices)} are asked for")
+    return expr.vector(*(lanes[index] for index in indices))
+
+
+def Broadcast(value: Any, lanes: int) -> Expr:
+    scalar = expr.convert(value)
+    return expr.vector(*[scalar] * lanes)
+
+
+def call_extern(dtype: Any, name: str, *args: Any) -> Expr:
+    """Calls a function that the CUDA compiler knows without headers."""
+    return pending(ir.builtin(name, dtype or "void", args))
+
+
+def static_assert(condition: Any, message: str = "") -> None:
+    if not condition:
+        raise CompileError(f"static assertion failed: {message}".removesuffix(": "))
+
+
+class WarpShuffle(Intrinsic):
+    """A shuffle that also takes the size of a warp."""
+
+    def __call__(self, mask: Any, value: Any, lane: Any, width: Any = 32, warp_size: int = 32) -> Expr:  # type: ignore[override]
+        static_assert(warp_size == 32, "a warp has 32 threads")
+        return super().__call__(mask, value, lane, width)
+
+
+def tvm_storage_sync(scope: str) -> Expr:
+    """A barrier of the CTA for "shared" or "shared.dyn", and of the warp for "warp"."""
+    if scope not in ("shared", "shared.dyn", "warp"):
+        raise CompileError(f"there is no barrier for {scope!r}", help="T.cuda.grid_sync() joins the whole grid")
+    return pending(ir.intrinsic("cuda.warp_sync" if scope == "warp" else "cuda.cta_sync", []))

@@ -1,0 +1,110 @@
+"""The host section, the ids of threads and CTAs, and the settings of a launch."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from warpsmith._core import ir
+from warpsmith._core.expr import Expr
+from warpsmith.errors import CompileError
+from warpsmith.script.builder import current
+from warpsmith.script.loops import launch_axis
+
+_ENCODE_TENSOR_MAP = "runtime.cuTensorMapEncodeTiled"
+
+
+def device_entry() -> None:
+    """Ends the host section, which runs on the CPU at each call, and begins the kernel."""
+    current().here().device_entry()
+
+
+def _ids(function: str, extents: Any, dtype: Any, preferred: Any = None) -> Any:
+    ids = current().here().ids(function, extents, preferred, dtype, -1)
+    return ids[0] if len(ids) == 1 else tuple(ids)
+
+
+def cta_id(extents: Any = None, dtype: Any = "int32") -> Any:
+    """The CTA's place in the grid, one value for each of up to three extents."""
+    return _ids("cta_id", extents, dtype)
+
+
+def cluster_id(extents: Any = None, dtype: Any = "int32") -> Any:
+    """The cluster's place in the grid."""
+    return _ids("cluster_id", extents, dtype)
+
+
+def cta_id_in_cluster(extents: Any = None, preferred: Any = None, dtype: Any = "int32") -> Any:
+    """The CTA's place in its cluster. The extents are the launch's cluster size."""
+    return _ids("cta_id_in_cluster", extents, dtype, preferred)
+
+
+def cta_id_in_pair(extents: Any = None, dtype: Any = "int32") -> Any:
+    """The CTA's rank in its cluster, modulo 2."""
+    if extents is not None and list(extents) != [2]:
+        raise CompileError(f"a pair has 2 CTAs, not {extents}")
+    return _ids("cta_id_in_pair", None, dtype)
+
+
+def thread_id(extents: Any = None, dtype: Any = "int32") -> Any:
+    """The thread's place in its CTA."""
+    return _ids("thread_id", extents, dtype)
+
+
+def warp_id(extents: Any = None, dtype: Any = "int32") -> Any:
+    return _ids("warp_id", extents, dtype)
+
+
+def warpgroup_id(extents: Any = None, dtype: Any = "int32") -> Any:
+    return _ids("warpgroup_id", extents, dtype)
+
+
+def warp_id_in_wg(extents: Any = None, dtype: Any = "int32") -> Any:
+    return _ids("warp_id_in_wg", extents, dtype)
+
+
+def thread_id_in_wg(extents: Any = None, dtype: Any = "int32") -> Any:
+    return _ids("thread_id_in_wg", extents, dtype)
+
+
+def lane_id(extents: Any = None, dtype: Any = "int32") -> Any:
+    return _ids("lane_id", extents, dtype)
+
+
+def launch_thread(thread: str, extent: Any, dtype: Any = "int32") -> Expr:
+    """The index along one launch axis, such as "threadIdx.x"."""
+    return launch_axis(current().here(), thread, extent, dtype)
+
+
+def thread_return() -> None:
+    """Ends the thread."""
+    current().here().return_()
+
+
+def attr(settings: Mapping[str, Any]) -> contextlib.AbstractContextManager[None]:
+    """Sets launch bounds, a register limit or the size of dynamic shared memory."""
+    for key, value in settings.items():
+        current().here().attr(key, value)
+    return contextlib.nullcontext()
+
+
+def func_attr(attrs: Mapping[str, Any]) -> None:
+    """As `PrimFunc.with_attr`, from inside the function."""
+    current().attrs.update(attrs)
+
+
+def tvm_stack_alloca(kind: str, count: int) -> Expr:
+    """Room for a tensor map, in the host section."""
+    if (kind, count) != ("tensormap", 1):
+        raise CompileError('the host section can allocate only ("tensormap", 1)')
+    return ir.new_tensor_map()
+
+
+def call_packed(function: str, tensor_map: Expr, dtype: str, rank: int, base: Expr, *numbers: Any) -> None:
+    """Encodes a tensor map on the host, at each call. No other function can be called."""
+    if function != _ENCODE_TENSOR_MAP:
+        raise CompileError(f"the host section can call only {_ENCODE_TENSOR_MAP!r}, not {function!r}")
+    if not isinstance(tensor_map, Expr) or not isinstance(base, Expr):
+        raise CompileError("the arguments begin with a tensor map, a dtype, a rank and a pointer such as A.data")
+    current().here().encode_tensor_map(tensor_map, str(dtype), int(rank), base, numbers)

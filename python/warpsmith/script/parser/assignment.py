@@ -1,0 +1,249 @@
+"""What `=` means in a kernel: a store, a new scalar, or a name for an object."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from warpsmith._core import expr
+from warpsmith._core.buffer import Buffer
+from warpsmith._core.expr import Expr
+from warpsmith._core.support import Span
+from warpsmith.errors import CompileError
+from warpsmith.script.buffers import alloc_local
+from warpsmith.script.builder import Builder, Scalar
+from warpsmith.script.dtypes import Let, LocalArray, SymbolicSize, type_of
+from warpsmith.script.parser.expressions import evaluate
+from warpsmith.script.parser.scope import Scope
+
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+}
+
+
+class MetaVar:
+    """A value that an assignment names as it is."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value.value if isinstance(value, MetaVar) else value
+
+    def __iter__(self) -> Iterator[MetaVar]:
+        return map(MetaVar, self.value)
+
+
+def storage(value: Any) -> Expr | None:
+    """What assigning to a name or field that holds `value` stores to, if anything."""
+    if isinstance(value, Buffer) and all(isinstance(n, int) for n in value.shape) and value.shape == (1,):
+        return value[0]  # type: ignore[no-any-return]
+    return value if isinstance(value, Scalar) else None
+
+
+def give_name(value: Any, name: str, depth: int = 0) -> None:
+    """Names the variables and buffers in `value` that have no name yet."""
+    if isinstance(value, Buffer):
+        value.name = value.name or name
+        value = value.data
+    if isinstance(value, Scalar):
+        value = value.args[0]
+    if isinstance(value, Expr):
+        if value.is_var and not value.name:
+            value.name = name
+    elif isinstance(value, list | tuple) and depth < 4:
+        for index, item in enumerate(value):
+            give_name(item, f"{name}_{index}", depth + 1)
+    elif getattr(type(value), "_is_meta_class", False) and depth < 4:
+        for field, item in getattr(value, "__dict__", {}).items():
+            give_name(item, f"{name}_{field.lstrip('_')}", depth + 1)
+
+
+def unpack(target: ast.expr, value: Any) -> list[tuple[ast.expr, Any]]:
+    """Pairs each name, field or element in `target` with its part of `value`."""
+    if not isinstance(target, ast.Tuple | ast.List):
+        return [(target, value)]
+    # One id unpacks like a tuple of one, so that `(i,) = T.cta_id([n])` works.
+    items: list[Any] = [value] if isinstance(value, Expr) else list(value)
+    names = list(target.elts)
+    for index, name in enumerate(names):
+        if isinstance(name, ast.Starred) and len(items) >= len(names) - 1:
+            stop = len(items) - (len(names) - index - 1)
+            names[index] = name.value
+            items[index:stop] = [[item.value if isinstance(item, MetaVar) else item for item in items[index:stop]]]
+    if len(names) != len(items):
+        raise CompileError(f"cannot unpack {len(items)} values into {len(names)} names")
+    return [pair for name, item in zip(names, items, strict=True) for pair in unpack(name, item)]
+
+
+class Assignment:
+    """Runs one assignment statement."""
+
+    def __init__(self, builder: Builder, file: str, scope: Scope, span: Span) -> None:
+        self._builder = builder
+        self._file = file
+        self._scope = scope
+        self._span = span
+        self._first_serial = expr.var("", "int32").serial
+
+    def _evaluate(self, node: ast.expr) -> Any:
+        return evaluate(node, self._file, self._scope)
+
+    def assign(self, node: ast.Assign) -> None:
+        if len(node.targets) > 1:
+            raise CompileError("a kernel cannot chain assignments", help="write one for each target")
+        pairs = unpack(node.targets[0], self._evaluate(node.value))
+        if len(pairs) > 1 and any(self._stores(*pair) for pair in pairs):
+            # As in Python, every value is read before any target is written.
+            pairs = [(target, self._builder.let(value, "value") if self._is_computed(value) and not value.is_constant else value) for target, value in pairs]
+        for target, value in pairs:
+            self._assign(target, value)
+
+    def augment(self, node: ast.AugAssign) -> None:
+        combine = _OPERATORS[type(node.op)]
+        target = node.target
+        if isinstance(target, ast.Subscript):
+            holder, key = self._evaluate(target.value), self._key(target)
+            return self._set_item(holder, key, combine(holder[key], self._evaluate(node.value)))
+        held = self._scope[target.id] if isinstance(target, ast.Name) and self._scope.peek(target.id) is not None else None
+        if isinstance(target, ast.Attribute):
+            held = getattr(self._evaluate(target.value), target.attr)
+        if (place := storage(held)) is not None:
+            return self._builder.store(place, combine(place, self._evaluate(node.value)))
+        if held is None or not isinstance(target, ast.Name):
+            raise _not_a_scalar(target)
+        self._assign(target, combine(held, self._evaluate(node.value)))
+
+    def annotate(self, node: ast.AnnAssign) -> None:
+        if not isinstance(node.target, ast.Name):
+            raise CompileError("only a plain name can be declared with an annotation")
+        name = node.target.id
+        annotation = self._evaluate(node.annotation)
+        value = None if node.value is None else self._evaluate(node.value)
+        value = value.value if isinstance(value, MetaVar) else value
+        declared: Any
+        if isinstance(annotation, LocalArray):
+            if node.value is not None:
+                raise CompileError("a local array cannot have an initialiser", help="assign its elements in a T.unroll loop")
+            declared = alloc_local(annotation.shape, annotation.dtype)
+        elif isinstance(annotation, Let):
+            if node.value is None:
+                raise CompileError("T.let needs a value")
+            declared = self._immutable(name, annotation.converted(value))
+        elif type_of(annotation).dtype in ("handle", "tensormap"):
+            raise CompileError("a pointer cannot be a mutable scalar", help=f"write `{name}: T.let = ...`, or keep its bits in a T.uint64")
+        else:
+            declared = self._builder.scalar(type_of(annotation).dtype)
+            if node.value is not None:
+                self._builder.store(declared, value)
+        self._declare(name, declared)
+
+    def _is_fresh(self, value: Any) -> bool:
+        """Whether `value` is a scalar, id or size that this very statement has made."""
+        if isinstance(value, Scalar):
+            return value.serial_at_creation > self._first_serial
+        return isinstance(value, Expr) and value.is_var and value.serial > self._first_serial and not value.name
+
+    def _is_computed(self, value: Any) -> bool:
+        return isinstance(value, Expr) and not self._is_fresh(value)
+
+    def _is_number(self, value: Any) -> bool:
+        return self._is_computed(value) or expr.is_literal(value)
+
+    def _stores(self, target: ast.expr, value: Any) -> bool:
+        if not isinstance(target, ast.Name):
+            return True
+        return self._is_number(value) and storage(self._scope.peek(target.id)) is not None
+
+    def _assign(self, target: ast.expr, value: Any) -> None:
+        plain = value.value if isinstance(value, MetaVar) else value
+        if isinstance(target, ast.Subscript):
+            self._set_item(self._evaluate(target.value), self._key(target), plain)
+        elif isinstance(target, ast.Attribute):
+            self._set_field(target, plain)
+        elif not isinstance(target, ast.Name):
+            raise CompileError("too few values to unpack")
+        elif self._stores(target, value):
+            self._builder.store(storage(self._scope.peek(target.id)), value)  # type: ignore[arg-type]
+            self._scope.overwritten(target.id)
+        else:
+            self._declare(target.id, self._bound(target.id, value))
+
+    def _bound(self, name: str, value: Any) -> Any:
+        """What a new name stands for."""
+        if isinstance(value, MetaVar):
+            return once(self._builder, value.value, name)
+        if isinstance(value, SymbolicSize) and self._is_fresh(value):
+            return self._builder.name_size(name, value)
+        if not self._is_number(value):
+            return value
+        number = expr.convert(value)
+        if number.dtype in ("handle", "tensormap", "void"):
+            return self._immutable(name, number)
+        scalar = self._builder.scalar(number.dtype)
+        self._builder.store(scalar, number)
+        return scalar
+
+    def _immutable(self, name: str, value: Expr) -> Expr:
+        is_another_name = value.dtype == "tensormap" and value.is_var
+        return value if is_another_name else self._builder.let(value, name)
+
+    def _declare(self, name: str, value: Any) -> None:
+        give_name(value, name)
+        self._scope.declare(name, value, self._span)
+
+    def _key(self, target: ast.Subscript) -> Any:
+        """What stands between the brackets, which need not be an expression on its own."""
+        if "key" not in vars(target):
+            echo = ast.Subscript(ast.Name("__key__", ast.Load()), target.slice, ast.Load())
+            ast.copy_location(echo.value, target)
+            vars(target)["key"] = ast.copy_location(echo, target)
+        self._scope["__key__"] = _Echo()
+        return self._evaluate(vars(target)["key"])
+
+    def _set_item(self, holder: Any, key: Any, value: Any) -> None:
+        if isinstance(holder, Buffer):
+            holder[key] = value
+        elif isinstance(holder, Scalar) and holder.type.lanes > 1:
+            pointer, offset = holder.args
+            self._builder.store(expr.load(holder[key].dtype, pointer, offset + key), value)
+        elif (place := storage(holder[key])) is not None:
+            self._builder.store(place, value)
+        else:
+            raise CompileError(f"a kernel cannot assign to an item of a Python {type(holder).__name__}", help="use a local array, as in `values: T.f32[4]`")
+
+    def _set_field(self, target: ast.Attribute, value: Any) -> None:
+        holder = self._evaluate(target.value)
+        if not hasattr(holder, target.attr) and not self._is_number(value):
+            give_name(value, target.attr)
+            setattr(holder, target.attr, value)
+        elif (place := storage(getattr(holder, target.attr))) is not None:
+            self._builder.store(place, value)
+        else:
+            raise _not_a_scalar(target)
+
+
+class _Echo:
+    def __getitem__(self, key: Any) -> Any:
+        return key
+
+
+def _not_a_scalar(target: ast.expr) -> CompileError:
+    return CompileError(f"{ast.unparse(target)} is not a mutable scalar", help="make it one with T.local_scalar, or an annotation such as `x: T.int32`")
+
+
+def once(builder: Builder, value: Any, name: str) -> Any:
+    """`value` as a name may stand for it: an atomic runs here, however often it is used."""
+    runs_now = isinstance(value, Expr) and value.has_side_effect and value.dtype != "void"
+    return builder.let(value, name) if runs_now else value

@@ -1,0 +1,129 @@
+"""Whole functions: a kernel's signature, and the expansion of an inline call."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from typing import Any
+
+from warpsmith._core.support import Span
+from warpsmith.errors import CompileError
+from warpsmith.script.buffers import Buffer
+from warpsmith.script.builder import Builder, current, is_library
+from warpsmith.script.dtypes import Optional, constexpr, type_of
+from warpsmith.script.function import PrimFunc
+from warpsmith.script.parser.assignment import once
+from warpsmith.script.parser.diagnostics import located, note_call
+from warpsmith.script.parser.expressions import evaluate
+from warpsmith.script.parser.scope import Scope
+from warpsmith.script.parser.source import Definition, span_of
+from warpsmith.script.parser.statements import Returned, Walker
+
+MAX_INLINE_DEPTH = 50
+
+
+def _arguments(definition: Definition) -> list[ast.arg]:
+    args = definition.node.args
+    if variadic := args.vararg or args.kwarg:
+        raise CompileError("a kernel cannot take * or ** parameters", span_of(definition.file, variadic))
+    return [*args.posonlyargs, *args.args, *args.kwonlyargs]
+
+
+def _annotation(definition: Definition, arg: ast.arg, scope: Scope) -> Any:
+    if arg.annotation is None:
+        raise CompileError(f"the parameter {arg.arg} has no annotation", help='annotate it with T.Buffer(shape, dtype), T.handle, or a dtype such as T.int32')
+    value = definition.function.__annotations__[arg.arg]
+    if isinstance(value, str):
+        value = evaluate(arg.annotation, definition.file, scope)
+    return eval(value, scope) if isinstance(value, str) else value
+
+
+def static_parameters(definition: Definition) -> tuple[dict[str, Any], set[str]]:
+    """The T.constexpr parameters with their defaults, and the T.Optional ones."""
+    defaults, optional = {}, set()
+    for arg in _arguments(definition):
+        # Other annotations may mention the constants, so only the head of each is evaluated.
+        head = arg.annotation.func if isinstance(arg.annotation, ast.Call) else arg.annotation
+        given = definition.function.__annotations__.get(arg.arg)
+        try:
+            if isinstance(given, str) and isinstance(head, ast.Name | ast.Attribute):
+                given = evaluate(head, definition.file, definition.scope(for_signature=True))
+        except Exception as error:
+            raise located(error, span_of(definition.file, arg)) from None
+        if given is constexpr:
+            defaults[arg.arg] = definition.signature.parameters[arg.arg].default
+        elif given is Optional or isinstance(given, Optional):
+            optional.add(arg.arg)
+    return defaults, optional
+
+
+def _parameter(builder: Builder, definition: Definition, arg: ast.arg, scope: Scope) -> Any:
+    annotation = _annotation(definition, arg, scope)
+    if annotation is constexpr:
+        raise CompileError("only a @T.jit kernel can have T.constexpr parameters")
+    if isinstance(annotation, Optional):
+        annotation = annotation.annotation
+    elif definition.signature.parameters[arg.arg].default is not inspect.Parameter.empty:
+        raise CompileError(f"{arg.arg} is passed at each call, so it cannot have a default")
+    if isinstance(annotation, Buffer):
+        return builder.param(arg.arg, annotation)
+    var = builder.param(arg.arg, type_of(annotation))
+    builder.sizes.setdefault(arg.arg, var)
+    return var
+
+
+def parse_kernel(definition: Definition, statics: dict[str, Any], check_well_formed: bool) -> PrimFunc:
+    """`statics` holds the values of the parameters that leave the signature."""
+    span = Span(definition.file, definition.node.lineno, definition.node.col_offset)
+    values = dict(statics)
+    with Builder(definition.name, span) as builder:
+        builder.parsing = 1
+        for arg in _arguments(definition):
+            if arg.arg in statics:
+                continue
+            builder.core.span = span_of(definition.file, arg)
+            try:
+                scope = _holding(values, definition.scope(for_signature=True), span)
+                values[arg.arg] = _parameter(builder, definition, arg, scope)
+            except Exception as error:
+                raise located(error, builder.core.span) from None
+        scope = _holding({**builder.sizes, **values}, definition.scope(), span)
+        Walker(builder, definition.file, scope, is_inline=False).walk(definition.node.body)
+    try:
+        return builder.finish(check_well_formed)
+    except CompileError as error:
+        error.span = error.span or span
+        raise
+
+
+def _holding(parameters: dict[str, Any], frame: Scope, span: Span) -> Scope:
+    """The scope of a body. The parameters lie just outside it, so it may bind their names anew."""
+    for name, value in parameters.items():
+        frame.declare(name, value, span)
+    return Scope(frame)
+
+
+def expand_inline(definition: Definition, args: tuple[Any, ...], named: dict[str, Any]) -> None:
+    builder = current()
+    call = builder.here().span
+    if builder.parsing > MAX_INLINE_DEPTH:
+        raise CompileError(f"inline calls nest deeper than the limit of {MAX_INLINE_DEPTH}")
+    try:
+        bound = definition.signature.bind(*args, **named)
+    except TypeError as error:
+        raise CompileError(f"{definition.name}(): {error}") from None
+    bound.apply_defaults()
+    values = {name: once(builder, value, name) for name, value in bound.arguments.items()}
+    walker = Walker(builder, definition.file, _holding(values, definition.scope(), call), is_inline=True)
+    builder.parsing += 1
+    try:
+        walker.walk(definition.node.body)
+    except Returned:
+        pass
+    except CompileError as error:
+        if not is_library(definition.file):
+            note_call(error, definition.name, call)
+        raise
+    finally:
+        builder.parsing -= 1
+        builder.core.span = call

@@ -1,0 +1,107 @@
+"""Finds a function's syntax tree, and the names that its body can see."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import inspect
+import linecache
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from warpsmith._core.support import Span
+from warpsmith.errors import CompileError
+from warpsmith.script.parser.scope import Scope
+
+
+def span_of(file: str, node: ast.stmt | ast.expr | ast.arg) -> Span:
+    """Where `node` is. One that runs over several lines is marked to the end of its first."""
+    end = node.end_col_offset if node.end_lineno == node.lineno else 10_000
+    return Span(file, node.lineno, node.col_offset, end or 0)
+
+
+@functools.lru_cache(maxsize=16)
+def _functions_in(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
+    """Each function of a file, under its name and the line where its code object begins."""
+    found = {}
+    statements: list[Any] = [ast.parse(text)]
+    for node in statements:
+        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+            statements += getattr(node, field, ())
+        if isinstance(node, ast.FunctionDef):
+            found[node.name, min(each.lineno for each in (node, *node.decorator_list))] = node
+    return found
+
+
+class Definition:
+    """A Python function, to be read as the kernel language."""
+
+    def __init__(self, function: types.FunctionType) -> None:
+        self.function = function
+        self.name = function.__name__
+        self.file = function.__code__.co_filename
+        self._enclosing_locals: dict[str, Any] = {}
+        self._class_locals: dict[str, Any] = {}
+        if not isinstance(function.__globals__, Scope):
+            linecache.checkcache(self.file)
+            self._capture_enclosing_names()
+        # The text is read now, since the file may have been edited by the time it is parsed.
+        self._lines = linecache.getlines(self.file, function.__globals__ or None)
+
+    @staticmethod
+    def of(function: Callable[..., Any]) -> Definition:
+        function = inspect.unwrap(function)
+        if not isinstance(function, types.FunctionType):
+            raise CompileError(f"a kernel is made from a Python function, not {function!r}")
+        return Definition(function)
+
+    @functools.cached_property
+    def node(self) -> ast.FunctionDef:
+        code = self.function.__code__
+        try:
+            return _functions_in("".join(self._lines))[code.co_name, code.co_firstlineno]
+        except (KeyError, SyntaxError):
+            raise CompileError(
+                f"cannot read the source of {self.name}, which is not a `def` in {self.file}",
+                help="define it in a file or a notebook cell, or pass its text to ws.from_source",
+            ) from None
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def _capture_enclosing_names(self) -> None:
+        """Under `from __future__ import annotations`, no closure holds an annotation's names."""
+        code = self.function.__code__
+        if not code.co_flags & annotations.compiler_flag or "." not in self.function.__qualname__:
+            return
+        frame: types.FrameType | None = sys._getframe(1)
+        while frame:
+            if any(constant is code for constant in frame.f_code.co_consts):
+                if frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+                    self._enclosing_locals = {**frame.f_locals, **self._enclosing_locals}
+                elif frame.f_locals is not frame.f_globals:
+                    self._class_locals = dict(frame.f_locals)
+                code = frame.f_code
+            frame = frame.f_back
+
+    def scope(self, for_signature: bool = False) -> Scope:
+        """A new frame, whose free names resolve as Python would resolve them now."""
+        function = self.function
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        tables = [self._enclosing_locals, function.__globals__, vars(builtins)]
+        if for_signature:
+            tables.insert(0, self._class_locals)
+
+        def look_outside(name: str) -> Any:
+            if name in cells:
+                return cells[name].cell_contents
+            for table in tables:
+                if name in table or isinstance(table, Scope):
+                    return table[name]
+            raise KeyError(name)
+
+        return Scope(outside=look_outside)

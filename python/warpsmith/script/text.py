@@ -1,0 +1,39 @@
+"""Kernels from source text."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import io
+import linecache
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+from warpsmith._core.support import Span
+from warpsmith.errors import CompileError, hides_internal_frames
+from warpsmith.script import language
+from warpsmith.script.function import PrimFunc
+
+
+@hides_internal_frames
+def from_source(text: str, extra_vars: Mapping[str, Any] | None = None) -> PrimFunc:
+    """Runs `text` as Python, with `T` defined, and returns the last kernel that it defines."""
+    lines = io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines()
+    lines = io.StringIO(textwrap.dedent("".join(lines))).readlines()
+    text = "".join(lines)
+    file = f"<kernel {hashlib.sha256(text.encode()).hexdigest()[:8]}>"
+    linecache.cache[file] = (len(text), None, lines, file)
+    try:
+        code = compile(ast.parse(text), file, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        raise CompileError(error.msg, Span(file, error.lineno or 1, (error.offset or 1) - 1)) from None
+    except (RecursionError, MemoryError):
+        raise CompileError("the text nests too deeply for Python to parse") from None
+    given = {"T": language, **(extra_vars or {})}
+    names = dict(given)
+    exec(code, names)
+    kernels = [value for name, value in names.items() if isinstance(value, PrimFunc) and value is not given.get(name)]
+    if not kernels:
+        raise CompileError("the text defines no @T.prim_func")
+    return kernels[-1]
