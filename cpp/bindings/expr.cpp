@@ -152,6 +152,7 @@ void bind_constructors(py::module_& module) {
   module.def("ceildiv", [](py::handle a, py::handle b) { return ceildiv(to_expr(a), to_expr(b)); });
   module.def("Not", [](py::handle a) { return logical_not(to_expr(a)); });
   module.def("as_condition", [](py::handle a) { return as_condition(to_expr(a)); });
+  module.def("is_literal", [](py::handle value) { return bool(as_literal(value)); });
   module.def("convert", [](py::handle value) { return to_expr(value); });
   module.def(
       "cast", [](py::handle value, DType dtype) { return cast(to_expr(value, dtype), dtype); },
@@ -237,6 +238,7 @@ void bind_expr(py::module_& module) {
       .def_readonly("pointee", &Type::pointee)
       .def_property_readonly("scope", [](const Type& type) { return to_text(type.space); })
       .def_property_readonly("bits", [](const Type& type) { return type.dtype.bits; })
+      .def("bytes", [](const Type& type, int64_t count) { return type.dtype.bytes(count); })
       .def_property_readonly("lanes", [](const Type& type) { return type.dtype.lanes; })
       .def_property_readonly("is_float", [](const Type& type) { return type.dtype.is_float(); })
       .def_property_readonly(

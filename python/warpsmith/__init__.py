@@ -5,18 +5,27 @@ from warpsmith._core import __version__
 from warpsmith.arrays import Tensor, empty, tensor
 from warpsmith.bench import bench
 from warpsmith.errors import ArgumentError, CompileError, DeviceError
+from warpsmith.script import language as T
+from warpsmith.script.builder import Builder
+from warpsmith.script.function import PrimFunc, assert_structural_equal
+from warpsmith.script.text import from_source
 from warpsmith.tensor_map import TensorMap
 
 __all__ = [
     "ArgumentError",
+    "Builder",
     "CompileError",
     "DeviceError",
+    "PrimFunc",
+    "T",
     "Tensor",
     "TensorMap",
     "__version__",
+    "assert_structural_equal",
     "bench",
     "cache",
     "empty",
+    "from_source",
     "gpu",
     "nvrtc",
     "ptx",
