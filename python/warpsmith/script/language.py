@@ -97,3 +97,7 @@ def __getattr__(name: str) -> DType:
         return DType(name)
     except CompileError:
         raise AttributeError(f"T has no attribute {name!r}") from None
+
+
+# Last, because the library is written with the names above.
+from warpsmith.lang.pools import SMEMPool, TMEMPool  # noqa: E402

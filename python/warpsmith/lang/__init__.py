@@ -1,0 +1,30 @@
+"""The parts that pipelined kernels share, written in the kernel language. See docs/lang.md."""
+
+from warpsmith.lang.barriers import MBarrier, Pipeline, PipelineState, TCGen05Bar, TMABar
+from warpsmith.lang.descriptors import SmemDescriptor
+from warpsmith.lang.launch_control import ClusterLaunchControlScheduler, query_cancel_first_ctaid_x
+from warpsmith.lang.pools import SMEMPool, TMEMPool
+from warpsmith.lang.roles import WarpgroupRole, WarpRole
+from warpsmith.lang.schedulers import (
+    ClusterPersistentScheduler2D,
+    FlashAttentionLinearScheduler,
+    FlashAttentionLPTScheduler,
+)
+
+__all__ = [
+    "ClusterLaunchControlScheduler",
+    "ClusterPersistentScheduler2D",
+    "FlashAttentionLPTScheduler",
+    "FlashAttentionLinearScheduler",
+    "MBarrier",
+    "Pipeline",
+    "PipelineState",
+    "SMEMPool",
+    "SmemDescriptor",
+    "TCGen05Bar",
+    "TMABar",
+    "TMEMPool",
+    "WarpRole",
+    "WarpgroupRole",
+    "query_cancel_first_ctaid_x",
+]

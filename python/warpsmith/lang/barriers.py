@@ -1,0 +1,198 @@
+"""Rings of mbarriers, and the pipelines that are made of them."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, TypeVar
+
+from warpsmith._core.expr import Expr
+from warpsmith.errors import CompileError
+from warpsmith.lang.checks import at_least, checked_cta_group, constant, is_static
+from warpsmith.lang.pools import SMEMPool
+from warpsmith.script import language as T
+from warpsmith.script.builder import current
+
+_Ring = TypeVar("_Ring", bound="_Barriers")
+_MAX_COUNT = 2**20 - 1
+
+
+def _count(value: Any, what: str, least: int) -> Expr:
+    if is_static(value) and constant(value, what, least) > _MAX_COUNT:
+        raise CompileError(f"{what} is at most {_MAX_COUNT}, not {value}")
+    return T.uint32(value)
+
+
+def _predicate(pred: Any) -> Any:
+    return None if pred is True else pred
+
+
+@T.meta_class
+class _Barriers:
+    """An mbarrier for each of `depth` stages. The subclasses differ in who arrives."""
+
+    def __init__(
+        self, pool: SMEMPool, depth: int, phase_offset: Any = 0, leader: Any = None
+    ) -> None:
+        self.depth = constant(depth, "a barrier's depth", 1)
+        self.buf = pool.alloc((self.depth,), "uint64")
+        self.phase_offset = phase_offset
+        self.leader = T.cuda.thread_rank() == 0 if leader is None else leader
+        self._is_remote = False
+
+    def init(self, count: Any) -> None:
+        """The leader makes every stage await `count` arrivals. There is no fence or barrier."""
+        self._require_local("initialised")
+        with current().if_(self.leader):
+            for stage in range(self.depth):
+                T.evaluate(
+                    T.ptx.mbarrier.init.shared.b64(
+                        self.ptr_to([stage]), _count(count, "a barrier's count", 1)
+                    )
+                )
+
+    def wait(self, stage: Any, phase: Any) -> None:
+        """Blocks until the stage's phase of parity `phase ^ phase_offset` is complete."""
+        self._require_local("waited for")
+        T.evaluate(T.cuda.mbarrier_wait(self.ptr_to([stage]), phase ^ self.phase_offset))
+
+    def ptr_to(self, indices: Any) -> Expr:
+        """The address of the barrier of stage `indices[0]`."""
+        (stage,) = indices
+        if is_static(stage) and constant(stage, "a stage") >= self.depth:
+            raise CompileError(f"this barrier has the stages 0 to {self.depth - 1}, not {stage}")
+        return self.buf.ptr_to([stage])
+
+    def remote_view(self: _Ring, rank: Any) -> _Ring:
+        """The same barriers in the CTA of this rank in the cluster, to arrive on."""
+        self._require_local("mapped again")
+        address = T.local_scalar("uint64")
+        T.evaluate(
+            T.ptx.mapa.u64(address, T.reinterpret("uint64", self.ptr_to([0])), T.uint32(rank))
+        )
+        pointer = current().let(T.reinterpret(T.PointerType("uint64", "shared"), address))
+        view = copy.copy(self)
+        view.buf = T.decl_buffer((self.depth,), "uint64", pointer)
+        view._is_remote = True
+        return view
+
+    def _require_local(self, action: str) -> None:
+        if self._is_remote:
+            raise CompileError(
+                f"another CTA's barrier cannot be {action}",
+                help="use the barrier that remote_view() was called on",
+            )
+
+    def _arrive(self, action: str, stage: Any, remote: Any, pred: Any, *operands: Expr) -> None:
+        address = self.ptr_to([stage])
+        if remote is not None:
+            self._require_local("mapped again")
+            local, address = T.cuda.cvta_generic_to_shared(address), T.local_scalar("uint32")
+            T.evaluate(T.ptx.mapa.shared__cluster.u32(address, local, T.uint32(remote)))
+        # The default scope serves a remote arrival too. `.release.cluster` would add a fence.
+        space = "shared::cluster" if self._is_remote or remote is not None else "shared"
+        T.evaluate(
+            T.ptx[f"mbarrier.{action}.{space}.b64"](address, *operands, pred=_predicate(pred))
+        )
+
+
+class MBarrier(_Barriers):
+    """Barriers on which threads arrive. `leader` is the condition for the thread that inits."""
+
+    def arrive(self, stage: Any, remote: Any = None, pred: Any = None, count: Any = None) -> None:
+        """Each calling thread for which `pred` holds arrives, here or in the CTA of rank `remote`."""
+        operands = [] if count is None else [_count(count, "count", 1)]
+        self._arrive("arrive", stage, remote, pred, *operands)
+
+
+class TMABar(_Barriers):
+    """Barriers that also await the bytes of asynchronous copies."""
+
+    def arrive(
+        self, stage: Any, tx_count: Any = None, remote: Any = None, pred: Any = None
+    ) -> None:
+        """As `MBarrier.arrive`, having first told the barrier to await `tx_count` more bytes."""
+        if tx_count is None:
+            self._arrive("arrive", stage, remote, pred)
+        else:
+            self._arrive("arrive.expect_tx", stage, remote, pred, _count(tx_count, "tx_count", 0))
+
+
+class TCGen05Bar(_Barriers):
+    """Barriers on which the tensor core arrives."""
+
+    def arrive(
+        self, stage: Any, cta_group: int = 1, cta_mask: Any = None, pred: Any = None
+    ) -> None:
+        """Arrives once the calling thread's earlier MMAs and copies to tensor memory are done.
+
+        A `cta_mask` that may have several bits makes it arrive in each CTA that the mask names.
+        Give it the `pred` that the MMAs had.
+        """
+        commit = f"tcgen05.commit.cta_group::{checked_cta_group(cta_group)}.mbarrier::arrive::one.shared::cluster"
+        operands = [self.ptr_to([stage])]
+        if cta_mask is not None and (not is_static(cta_mask) or int(cta_mask).bit_count() > 1):
+            commit += ".multicast::cluster"
+            operands.append(T.uint16(cta_mask))
+        T.evaluate(T.ptx[f"{commit}.b64"](*operands, pred=_predicate(pred)))
+
+
+_KINDS = {"mbar": MBarrier, "tma": TMABar, "tcgen05": TCGen05Bar}
+
+
+@T.meta_class
+class Pipeline:
+    """The barriers of a ring of buffers, allocated and initialised.
+
+    The producer arrives on `full` and the consumer on `empty`. Each is of the kind "mbar", "tma"
+    or "tcgen05", and awaits `init_full` or `init_empty` arrivals.
+    """
+
+    def __init__(
+        self,
+        pool: SMEMPool,
+        stages: int,
+        *,
+        full: str,
+        empty: str,
+        init_full: Any = 1,
+        init_empty: Any = 1,
+        empty_phase_offset: Any = 0,
+        leader: Any = None,
+    ) -> None:
+        for kind in (full, empty):
+            if kind not in _KINDS:
+                raise CompileError(f"a barrier's kind is one of {', '.join(_KINDS)}, not {kind!r}")
+        self.stages = stages
+        self.full: Any = _KINDS[full](pool, stages, leader=leader)
+        self.empty: Any = _KINDS[empty](pool, stages, empty_phase_offset, leader)
+        self.full.init(init_full)
+        self.empty.init(init_empty)
+
+
+@T.meta_class
+class PipelineState:
+    """A thread's place in a ring: the scalars `stage` and `phase`.
+
+    A consumer starts in phase 0. A producer starts in phase 1, so that it finds every stage empty.
+    """
+
+    def __init__(self, depth: Any, phase: Any = None) -> None:
+        self.depth = at_least(depth, "a pipeline's depth")
+        self.stage: Any = T.local_scalar("int32")
+        self.phase: Any = T.local_scalar("int32")
+        if phase is not None:
+            self.init(phase)
+
+    @T.inline
+    def init(self, phase: Any) -> None:
+        """Goes to stage 0 of this phase."""
+        self.stage = 0
+        self.phase = phase
+
+    @T.inline
+    def advance(self) -> None:
+        """Goes to the next stage, and to the other phase after the last."""
+        self.stage += 1
+        if self.stage == self.depth:
+            self.stage = 0
+            self.phase ^= 1

@@ -1,0 +1,35 @@
+"""Matrix descriptors, for kernels that issue `tcgen05.mma` themselves."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from warpsmith._core.expr import Expr
+from warpsmith.script import language as T
+
+
+@T.meta_class
+class SmemDescriptor:
+    """The uint64 scalar `desc`, which describes a matrix in shared memory to the tensor core."""
+
+    def __init__(self) -> None:
+        self.desc: Any = T.local_scalar("uint64")
+
+    @T.inline
+    def init(self, ptr: Any, ldo: Any, sdo: Any, swizzle: Any) -> None:
+        """Encodes it. The leading and the stride offset count units of 16 bytes."""
+        T.cuda.tcgen05.encode_matrix_descriptor(T.address_of(self.desc), ptr, ldo, sdo, swizzle)
+
+    def add_16B_offset(self, offset: Any) -> Expr:
+        """The descriptor of the matrix that starts `16 * offset` bytes further on."""
+        return self._with_low_word(T.uint32(self.desc) + T.uint32(T.int32(offset)))
+
+    @T.inline
+    def make_lo_uniform(self) -> None:
+        """Takes the address from lane 0, which lets the compiler keep it in a uniform register."""
+        self.desc = self._with_low_word(
+            T.cuda._shfl_sync(T.uint32(0xFFFFFFFF), T.uint32(self.desc), 0, 32)
+        )
+
+    def _with_low_word(self, low: Expr) -> Expr:
+        return T.shift_left(self.desc >> 32, 32) | T.uint64(low)

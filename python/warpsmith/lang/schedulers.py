@@ -1,0 +1,185 @@
+"""The orders in which persistent CTAs visit tiles.
+
+CTAs that run at the same time should read the same operands, so that those stay in L2. Hence the
+orders go through a few rows at a time.
+"""
+
+from __future__ import annotations
+
+import abc
+from typing import Any
+
+from warpsmith._core.expr import Expr
+from warpsmith.lang.checks import at_least, is_static
+from warpsmith.script import language as T
+from warpsmith.script.builder import current
+
+
+def _divmod(position: Any, size: Any) -> tuple[Expr, Expr]:
+    """For a position that is not negative. An empty range gives some answer that nobody uses."""
+    position, size = current().let(position, "position"), T.max(size, 1)
+    return T.truncdiv(position, size), T.truncmod(position, size)
+
+
+def _in_bands(position: Any, rows: Any, columns: Any, height: Any) -> tuple[Expr, Expr]:
+    """The row and column at `position`, going down each column of a band of `height` rows."""
+    band, inside = _divmod(position, height * columns)
+    all_whole = is_static(rows % height) and int(rows % height) == 0
+    column, row = _divmod(inside, height if all_whole else T.min(height, rows - band * height))
+    return band * height + row, column
+
+
+def _in_blocks(position: Any, rows: Any, columns: Any, side: Any) -> tuple[Expr, Expr]:
+    """As `_in_bands`, going down and up the columns of square blocks, and along rows inside one.
+
+    The strip to the right of the blocks follows, and then the strip below both.
+    """
+    block_rows = rows // side
+    height, width = block_rows * side, columns // side * side
+    block, inside = _divmod(position, side * side)
+    block_column, step = _divmod(block, block_rows)
+    block_row = T.Select(block_column % 2 == 0, step, block_rows - 1 - step)
+    row, column = _divmod(inside, side)
+    right_row, right_column = _divmod(position - height * width, columns - width)
+    low_row, low_column = _divmod(position, columns)
+
+    def pick(in_block: Expr, right: Expr, low: Expr) -> Expr:
+        return T.Select(
+            position < height * width, in_block, T.Select(position < height * columns, right, low)
+        )
+
+    return (
+        pick(block_row * side + row, right_row, low_row),
+        pick(block_column * side + column, width + right_column, low_column),
+    )
+
+
+@T.meta_class
+class _Scheduler(abc.ABC):
+    """Visits the positions `i`, `i + stride`, ... below `total`."""
+
+    def __init__(self, total: Any, stride: Any) -> None:
+        self._total = total
+        self._stride = stride
+        self.linear_idx: Any = T.local_scalar("int32")
+        self.tile_idx: Any = T.local_scalar("int32")
+
+    @abc.abstractmethod
+    def _locate(self) -> None:
+        """Sets the coordinates of the tile at `linear_idx`."""
+
+    @T.inline
+    def init(self, position: Any) -> None:
+        """Starts at this position, which is usually the index of the CTA or cluster."""
+        self.linear_idx = position
+        self.tile_idx = 0
+        self._locate()
+
+    def valid(self) -> Any:
+        """Whether there is a tile at this position."""
+        return self.linear_idx < T.int32(self._total)
+
+    def next_tile(self) -> None:
+        """Goes to this CTA's next tile."""
+        self.next_tile_stride(self._stride)
+
+    @T.inline
+    def next_tile_stride(self, stride: Any) -> None:
+        """Goes `stride` positions further."""
+        self.linear_idx += stride
+        self.tile_idx += 1
+        self._locate()
+
+
+class ClusterPersistentScheduler2D(_Scheduler):
+    """Gives `m_idx` and `n_idx`, in bands of `l2_group_size` rows or in square blocks of that side.
+
+    Consecutive positions fill a cluster of `cluster_m` by `cluster_n` tiles, m fastest. A cluster
+    at the edge may reach past the last tile. `tile_idx` counts the tiles done; `prefix` is unused.
+    """
+
+    def __init__(
+        self,
+        prefix: str,
+        num_m_tiles: Any,
+        num_n_tiles: Any,
+        num_clusters: Any,
+        l2_group_size: Any = 8,
+        cluster_m: int = 1,
+        cluster_n: int = 1,
+        serpentine: bool = False,
+    ) -> None:
+        self._cluster_m = at_least(cluster_m, "cluster_m")
+        self._cluster_n = at_least(cluster_n, "cluster_n")
+        self._rows = T.ceildiv(at_least(num_m_tiles, "num_m_tiles", 0), cluster_m)
+        self._columns = T.ceildiv(at_least(num_n_tiles, "num_n_tiles", 0), cluster_n)
+        self._group = at_least(l2_group_size, "l2_group_size")
+        self._order = _in_blocks if serpentine else _in_bands
+        super().__init__(
+            self._rows * self._columns * cluster_m * cluster_n,
+            at_least(num_clusters, "num_clusters"),
+        )
+        self.m_idx: Any = T.local_scalar("int32")
+        self.n_idx: Any = T.local_scalar("int32")
+
+    def _locate(self) -> None:
+        rest, m_offset = _divmod(self.linear_idx, self._cluster_m)
+        cluster, n_offset = _divmod(rest, self._cluster_n)
+        row, column = self._order(
+            cluster, T.int32(self._rows), T.int32(self._columns), T.int32(self._group)
+        )
+        T.store(self.m_idx, row * self._cluster_m + m_offset)
+        T.store(self.n_idx, column * self._cluster_n + n_offset)
+
+
+class _AttentionScheduler(_Scheduler):
+    def __init__(self, num_batches: Any, num_heads: Any, num_m_blocks: Any, num_ctas: Any) -> None:
+        self._heads = at_least(num_heads, "num_heads")
+        self._pairs = at_least(num_batches, "num_batches", 0) * num_heads
+        self._blocks = at_least(num_m_blocks, "num_m_blocks", 0)
+        total = self._pairs * self._blocks
+        super().__init__(total, total if num_ctas is None else at_least(num_ctas, "num_ctas"))
+        self.batch_idx: Any = T.local_scalar("int32")
+        self.head_idx: Any = T.local_scalar("int32")
+        self.m_block_idx: Any = T.local_scalar("int32")
+
+    def _go_to(self, pair: Expr, block: Expr) -> None:
+        batch, head = _divmod(pair, self._heads)
+        T.store(self.batch_idx, batch)
+        T.store(self.head_idx, head)
+        T.store(self.m_block_idx, block)
+
+
+class FlashAttentionLinearScheduler(_AttentionScheduler):
+    """Gives `batch_idx`, `head_idx` and `m_block_idx` in row-major order."""
+
+    def __init__(
+        self, prefix: str, num_batches: Any, num_heads: Any, num_m_blocks: Any, num_ctas: Any
+    ) -> None:
+        super().__init__(num_batches, num_heads, num_m_blocks, num_ctas)
+
+    def _locate(self) -> None:
+        self._go_to(*_divmod(self.linear_idx, self._blocks))
+
+
+class FlashAttentionLPTScheduler(_AttentionScheduler):
+    """Gives the same indices, last block first: under a causal mask that one has the most work.
+
+    It takes `l2_swizzle` (batch, head) pairs at a time. Without `num_ctas` a CTA has one tile.
+    """
+
+    def __init__(
+        self,
+        prefix: str,
+        num_batches: Any,
+        num_heads: Any,
+        num_m_blocks: Any,
+        l2_swizzle: Any,
+        num_ctas: Any = None,
+    ) -> None:
+        super().__init__(num_batches, num_heads, num_m_blocks, num_ctas)
+        self._band = at_least(l2_swizzle, "l2_swizzle")
+
+    def _locate(self) -> None:
+        pair, from_last = _in_bands(self.linear_idx, self._pairs, self._blocks, self._band)
+        self._go_to(pair, self._blocks - 1 - from_last)
