@@ -5,6 +5,7 @@ from warpsmith._core import __version__
 from warpsmith.arrays import Tensor, empty, tensor
 from warpsmith.bench import bench
 from warpsmith.errors import ArgumentError, CompileError, DeviceError
+from warpsmith.executable import Executable, compile
 from warpsmith.script import language as T
 from warpsmith.script.builder import Builder
 from warpsmith.script.function import PrimFunc, assert_structural_equal
@@ -16,6 +17,7 @@ __all__ = [
     "Builder",
     "CompileError",
     "DeviceError",
+    "Executable",
     "PrimFunc",
     "T",
     "Tensor",
@@ -24,6 +26,7 @@ __all__ = [
     "assert_structural_equal",
     "bench",
     "cache",
+    "compile",
     "empty",
     "from_source",
     "gpu",

@@ -1,0 +1,91 @@
+// The part of `_core.runtime` that compiles functions and launches them.
+#include "bindings/arguments.h"
+#include "bindings/runtime.h"
+#include "codegen/compile.h"
+#include "lower/launch_plan.h"
+#include "runtime/gpu_kernel.h"
+#include "support/error.h"
+
+namespace ws::bindings {
+namespace {
+
+using runtime::Gpu;
+using runtime::GpuDevice;
+using runtime::GpuKernel;
+using Memory = Arguments::Memory;
+
+// A function as CUDA text, with its launch plan and its code on each GPU that has needed it.
+class Launcher {
+ public:
+  Launcher(const ir::Function& function, const std::optional<std::string>& arch)
+      : program_(
+            codegen::compile(function, arch ? std::optional(parse_target(*arch)) : std::nullopt)),
+        plan_(program_.kernel) {}
+
+  [[nodiscard]] const codegen::Program& program() const { return program_; }
+
+  void load(const Gpu& gpu, const std::string& cubin) {
+    kernels_.resize(std::max<size_t>(kernels_.size(), gpu.ordinal + 1));
+    kernels_[gpu.ordinal] = std::make_shared<GpuKernel>(gpu, cubin, program_.entry);
+  }
+
+  // Launches, or gives the number of the GPU on which `load` must come first.
+  [[nodiscard]] std::optional<int> launch(std::span<PyObject* const> objects) const {
+    Arguments arguments = read(objects, Memory::gpu);
+    const size_t ordinal = arguments.gpu() ? *arguments.gpu() : Gpu::current().ordinal;
+    if (ordinal >= kernels_.size() || !kernels_[ordinal]) return ordinal;
+    GpuDevice device(*kernels_[ordinal], arguments.stream());
+    plan_.run(arguments.values(), device);
+    return std::nullopt;
+  }
+
+ private:
+  [[nodiscard]] Arguments read(std::span<PyObject* const> objects, Memory memory) const {
+    plan_.signature().check_count(objects.size());
+    try {
+      return {objects, memory};
+    } catch (const BadArgument& bad) {
+      plan_.signature().refuse(bad.index, bad.complaint);
+    }
+  }
+
+  codegen::Program program_;
+  lower::LaunchPlan plan_;
+  std::vector<std::shared_ptr<const GpuKernel>> kernels_;
+};
+
+std::span<PyObject* const> items_of(const py::tuple& tuple) {
+  return {PySequence_Fast_ITEMS(tuple.ptr()), tuple.size()};
+}
+
+}  // namespace
+
+void bind_launch(py::module_& module) {
+  py::class_<Launcher>(module, "Launcher")
+      .def(py::init<const ir::Function&, std::optional<std::string>>())
+      .def_property_readonly("source", [](const Launcher& self) { return self.program().source; })
+      .def_property_readonly("entry", [](const Launcher& self) { return self.program().entry; })
+      .def_property_readonly(
+          "dynamic_shared_bytes",
+          [](const Launcher& self) { return self.program().kernel.dynamic_shared_bytes; })
+      .def("lowest_arch",
+           [](const Launcher& self) -> std::optional<std::string> {
+             const std::optional<Target> target = codegen::lowest_target(self.program());
+             return target ? std::optional(target->name()) : std::nullopt;
+           })
+      .def("check_arch",
+           [](const Launcher& self, std::string_view arch, std::pair<int, int> nvrtc) {
+             codegen::check_target(self.program(), parse_target(arch),
+                                   isa_of_cuda({nvrtc.first, nvrtc.second}));
+           })
+      .def("load", &Launcher::load)
+      .def("launch",
+           [](const Launcher& self, const py::tuple& args) { return self.launch(items_of(args)); });
+  module.def("runs_on", [](std::string_view arch, const Gpu& gpu) {
+    // A cubin, unlike PTX, runs only within its major version.
+    const Target target = parse_target(arch);
+    return target.sm / 10 == gpu.capability / 10 && gpu.target().has_features_of(target);
+  });
+}
+
+}  // namespace ws::bindings

@@ -1,0 +1,128 @@
+"""Compiled kernels."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+
+from warpsmith import gpu, nvrtc
+from warpsmith._core import runtime
+from warpsmith.errors import CompileError, DeviceError, hides_internal_frames
+from warpsmith.script.function import PrimFunc
+
+__all__ = ["Executable", "Resources", "compile"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Resources:
+    """What a kernel uses, by the assembler's report."""
+
+    registers: int  # of a thread, at the kernel's entry
+    shared_bytes: int  # of a CTA, static and dynamic together
+    spill_bytes: int  # spill stores and loads together
+    stack_bytes: int  # of a thread's local memory
+    warnings: list[str]  # such as a serialised wgmma or an ignored setmaxnreg
+
+
+class Executable:
+    """A compiled kernel, made by `ws.compile`. Call it to launch it on the tensors' GPU."""
+
+    def __init__(self, function: PrimFunc, arch: str | None, fast_math: bool) -> None:
+        self._arch = arch
+        self._fast_math = fast_math
+        self._present = gpu.current().arch if arch is None and gpu.available() else None
+        self._launcher = runtime.Launcher(function.ir, arch or self._present)
+        self._launch = self._launcher.launch
+        self._binaries: dict[str, nvrtc.Binary] = {}
+        if arch is not None:
+            self._binary(arch)
+
+    def __call__(self, *args: object) -> None:
+        """Launches on the current stream of the tensors' framework, and does not wait."""
+        if (ordinal := self._launch(args)) is not None:
+            self._load(gpu.Gpu.at(ordinal))
+            self._launch(args)
+
+    @functools.cached_property
+    def arch(self) -> str:
+        """The target of `.ptx`, `.cubin`, `.resources` and `.emulate`.
+
+        It is the one given to `ws.compile`; else that of the present GPU, if the kernel runs
+        there; else the lowest on which it does.
+        """
+        if self._arch is not None:
+            return self._arch
+        if self._present is not None:
+            try:
+                self._launcher.check_arch(self._present, nvrtc.version())
+                return self._present
+            except CompileError:
+                pass
+        # With no such target, any will do to get the error that names an instruction.
+        return self._launcher.lowest_arch() or "sm_90a"
+
+    @property
+    def name(self) -> str:
+        """The kernel's symbol in the PTX and the cubin."""
+        return self._launcher.entry
+
+    @property
+    def source(self) -> str:
+        """The generated CUDA C++."""
+        return self._launcher.source
+
+    @property
+    def ptx(self) -> str:
+        """The PTX that NVRTC made of the source, and assembled."""
+        return self._binary(self.arch).ptx
+
+    @property
+    def cubin(self) -> bytes:
+        """The machine code."""
+        return self._binary(self.arch).cubin
+
+    @property
+    def resources(self) -> Resources:
+        """Registers, shared memory, spills and the assembler's warnings."""
+        report = runtime.Resources(self._binary(self.arch).log)
+        return Resources(
+            registers=report.registers,
+            shared_bytes=report.static_shared_bytes + self._launcher.dynamic_shared_bytes,
+            spill_bytes=report.spill_bytes,
+            stack_bytes=report.stack_bytes,
+            warnings=report.warnings,
+        )
+
+    def __repr__(self) -> str:
+        return f"<Executable {self.name} for {self._arch or 'any target'}>"
+
+    @hides_internal_frames
+    def _binary(self, arch: str) -> nvrtc.Binary:
+        if arch not in self._binaries:
+            self._launcher.check_arch(arch, nvrtc.version())
+            self._binaries[arch] = nvrtc.compile(self.source, arch, fast_math=self._fast_math)
+        return self._binaries[arch]
+
+    def _load(self, device: gpu.Gpu) -> None:
+        arch = self._arch or device.arch
+        if not runtime.runs_on(arch, device):
+            raise DeviceError(
+                f"{self.name} was compiled for {arch}, which the {device.name} ({device.arch}) "
+                "cannot run: leave out arch=, or use .emulate(...)"
+            )
+        self._launcher.load(device, self._binary(arch).cubin)
+
+
+@hides_internal_frames
+def compile(function: PrimFunc, arch: str | None = None, *, fast_math: bool = False) -> Executable:
+    """Compiles a kernel.
+
+    With `arch`, such as "sm_90a", instructions are checked against it and NVRTC runs now. Without,
+    both wait until a launch names the GPU. Arithmetic is IEEE unless `fast_math` is set.
+    """
+    if not isinstance(function, PrimFunc):
+        hint = (
+            "call its .specialize(...)" if hasattr(function, "specialize") else "use @T.prim_func"
+        )
+        raise TypeError(f"ws.compile takes a kernel, not {type(function).__name__}: {hint}")
+    return Executable(function, arch, fast_math)
