@@ -1,5 +1,9 @@
 """Warpsmith compiles GPU kernels written in Python, and runs them on a GPU or in an emulator."""
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from warpsmith import cache, gpu, nvrtc, ptx
 from warpsmith._core import __version__
 from warpsmith.arrays import Tensor, empty, tensor
@@ -11,6 +15,9 @@ from warpsmith.script.builder import Builder
 from warpsmith.script.function import PrimFunc, assert_structural_equal
 from warpsmith.script.text import from_source
 from warpsmith.tensor_map import TensorMap
+
+if TYPE_CHECKING:
+    from warpsmith import kernels
 
 __all__ = [
     "ArgumentError",
@@ -30,7 +37,15 @@ __all__ = [
     "empty",
     "from_source",
     "gpu",
+    "kernels",
     "nvrtc",
     "ptx",
     "tensor",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # The library is written against this package, as a user's kernels are, so it loads after it.
+    if name == "kernels":
+        return importlib.import_module("warpsmith.kernels")
+    raise AttributeError(f"module 'warpsmith' has no attribute {name!r}")

@@ -45,6 +45,21 @@ class ArrayInfo(NamedTuple):
         """The bytes of an element."""
         return np.dtype(self.dtype).itemsize
 
+    def may_overlap(self, other: ArrayInfo) -> bool:
+        """Whether the two arrays reach over some of the same bytes."""
+        (low, high), (other_low, other_high) = self._bounds(), other._bounds()
+        return low < other_high and other_low < high
+
+    def _bounds(self) -> tuple[int, int]:
+        itemsize = self.itemsize
+        low, high = self.address, self.address + itemsize
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                low += (extent - 1) * stride * itemsize
+            else:
+                high += (extent - 1) * stride * itemsize
+        return low, high
+
 
 def describe(array: object, name: str, *, on_host: bool) -> ArrayInfo:
     """Reads an array; one that is not where it should be is refused by `name`."""
@@ -87,6 +102,15 @@ class Tensor(DeviceArray):
         """A view with the dimensions reversed."""
         return Tensor(self._memory, self.dtype, self.shape[::-1], self._strides[::-1])
 
+    def reshape(self, *shape: int) -> Tensor:
+        """A view of a row-major array with another shape; one extent may be -1."""
+        if self._strides != row_major_strides(self.shape):
+            raise ArgumentError(
+                f"only a row-major array can be reshaped; strides are {self._strides}"
+            )
+        extents = np.broadcast_to(0, self.shape).reshape(*shape).shape
+        return Tensor(self._memory, self.dtype, extents, row_major_strides(extents))
+
     def numpy(self) -> NDArray[Any]:
         """Waits for the GPU, and copies the array to the host."""
         raw = np.empty(self._memory.bytes, np.uint8)
@@ -115,6 +139,13 @@ class Tensor(DeviceArray):
 
     def __repr__(self) -> str:
         return f"ws.Tensor(shape={self.shape}, dtype={self.dtype.name}, device={self.device})"
+
+
+def leading_columns(matrix: Any, count: int) -> Any:
+    """`matrix[:, :count]`, also for a `ws.Tensor`."""
+    if isinstance(matrix, Tensor):
+        return Tensor(matrix._memory, matrix.dtype, (matrix.shape[0], count), matrix._strides)
+    return matrix[:, :count]
 
 
 def empty(

@@ -1,0 +1,74 @@
+"""The time from Python source to an sm_90a cubin, with no cache, in a process that has compiled before."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from unittest import mock
+
+import triton
+import triton_kernels
+import vector_add
+from report import OURS, Row
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+import warpsmith as ws
+from warpsmith.kernels.gemm import basic
+
+
+def measure() -> Iterator[Row]:
+    pointers = dict.fromkeys("xyz", "*fp32")
+    add = ASTSource(
+        triton_kernels.add, {**pointers, "n": "i32", "BLOCK": "constexpr"}, {"BLOCK": 256}
+    )
+    blocks = {"a": (128, 64), "b": (256, 64), "c": (128, 256)}
+    gemm = ASTSource(
+        triton_kernels.tma_matmul,
+        {name: f"tensordesc<bf16[{rows}, {columns}]>" for name, (rows, columns) in blocks.items()}
+        | dict.fromkeys("mnk", "i32")
+        | dict.fromkeys("MNK", "constexpr"),
+        {"M": 128, "N": 256, "K": 64},
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        no_cache = {
+            "WARPSMITH_CACHE_BYTES": "0",
+            "TRITON_ALWAYS_COMPILE": "1",
+            "TRITON_CACHE_DIR": folder,
+        }
+        with mock.patch.dict(os.environ, no_cache):
+            yield from _rows("vector add", vector_add, "add", add, {})
+            yield from _rows("TMA GEMM", basic, "gemm", gemm, {"num_warps": 8, "num_stages": 3})
+
+
+def _rows(
+    case: str, module: ModuleType, name: str, peer: ASTSource, options: dict[str, int]
+) -> Iterator[Row]:
+    def parsed() -> ws.PrimFunc:
+        return getattr(importlib.reload(module), name)
+
+    whole = _median_times(
+        {
+            OURS: lambda: ws.compile(parsed(), arch="sm_90a"),
+            "Triton": lambda: triton.compile(peer, GPUTarget("cuda", 90, 32), options),
+        }
+    )
+    yield Row("compile", case, whole)
+    yield Row(
+        "compile", f"{case}, before NVRTC", _median_times({OURS: lambda: ws.compile(parsed())})
+    )
+
+
+def _median_times(jobs: dict[str, Callable[[], object]]) -> dict[str, float]:
+    samples: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(6):
+        for name, job in jobs.items():
+            began = time.perf_counter()
+            job()
+            samples[name].append((time.perf_counter() - began) * 1e6)
+    return {name: statistics.median(times[1:]) for name, times in samples.items()}

@@ -1,0 +1,203 @@
+"""Each case runs in the emulator with its checks on, and on the GPU if there is one that can."""
+
+import math
+
+import numpy as np
+import pytest
+
+import warpsmith as ws
+from warpsmith.kernels import host, matmul
+from warpsmith.kernels.gemm import basic, hopper_tiling
+from warpsmith.kernels.gemm.hopper import hopper_matmul
+from warpsmith.kernels.gemm.product import Form
+
+BF16, F16, E4M3, E5M2 = "bfloat16", "float16", "float8_e4m3fn", "float8_e5m2"
+
+
+def integers(rows, columns, dtype, order="C", seed=0):
+    """Small whole numbers, whose products every path sums exactly."""
+    return (
+        np.random.default_rng([seed, rows, columns])
+        .integers(-2, 3, (rows, columns))
+        .astype(dtype, order=order)
+    )
+
+
+def product(a, b, dtype, scale=1.0):
+    return (a.astype("float64") @ b.astype("float64") * scale).astype(dtype)
+
+
+def assert_same(actual, expected):
+    assert actual.dtype == expected.dtype
+    np.testing.assert_array_equal(actual.astype("float32"), expected.astype("float32"))
+
+
+def upload(x):
+    if not isinstance(x, np.ndarray):
+        return x
+    return ws.tensor(x) if x.flags.c_contiguous else ws.tensor(x.T).T
+
+
+@pytest.fixture(params=["emulator", pytest.param("hopper", marks=pytest.mark.gpu)])
+def on_hopper(request):
+    """Launches a kernel for sm_90a on NumPy arrays, and gives back the third."""
+    if request.param == "hopper" and ws.gpu.current().arch != "sm_90a":
+        pytest.skip("needs a Hopper GPU")
+
+    def launch(kernel, *args):
+        compiled = ws.compile(kernel, arch="sm_90a")
+        assert (compiled.resources.spill_bytes, compiled.resources.warnings) == (0, [])
+        if request.param == "emulator":
+            compiled.emulate(*args)
+            return args[2]
+        copies = [upload(x) for x in args]
+        compiled(*copies)
+        return copies[2].numpy()
+
+    return launch
+
+
+@pytest.fixture(
+    params=[
+        "sm_90a",
+        "sm_80",
+        *(pytest.param(path, marks=pytest.mark.gpu) for path in ("gpu", "gpu-mma")),
+    ]
+)
+def multiply(request, monkeypatch):
+    """`matmul` on NumPy arrays, by each path that this machine can take."""
+    if request.param.startswith("sm_"):
+        return lambda *args, **options: matmul(*args, emulate=request.param, **options)
+    if request.param == "gpu-mma":
+        portable = host.Machine(ws.gpu.current().arch.rstrip("a"), 4, emulated=False)
+        monkeypatch.setattr(host, "machine", lambda device, emulate: portable)
+    return lambda *args, **options: matmul(
+        *map(upload, args), **{name: upload(x) for name, x in options.items()}
+    ).numpy()
+
+
+def test_the_basic_gemm_agrees_with_float64_on_random_data(on_hopper):
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal((rows, 328)).astype(BF16) for rows in (200, 520))
+    c = on_hopper(basic.gemm, a, b, np.full((200, 520), np.nan, BF16), 2)
+    np.testing.assert_allclose(
+        c.astype("float64"), product(a, b.T, "float64"), rtol=2**-8, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    "form, tile, choices",
+    [
+        (Form(BF16, BF16, BF16), (128, 256), {"cluster_m": 2, "overlap": True}),
+        (Form(F16, F16, F16, False, False), (128, 208), {"cluster_n": 2, "overlap": True}),
+        (Form(BF16, BF16, BF16, True, False), (64, 96), {"cluster_m": 2, "cluster_n": 2}),
+        (Form(BF16, BF16, "float32", False, True), (64, 32), {}),
+        (Form(BF16, BF16, BF16), (128, 64), {"splits": 4}),
+        (Form(E4M3, E5M2, BF16, fast_accumulation=False), (128, 256), {"cluster_m": 2}),
+    ],
+)
+def test_each_kind_of_hopper_tiling_is_exact_on_a_ragged_shape(on_hopper, form, tile, choices):
+    m, n, k = 152, 296, 336
+    tiling = hopper_tiling.fitted(form, *tile, **choices)
+    a = integers(m, k, form.a_dtype, "C" if form.a_k_major else "F")
+    b = integers(k, n, form.b_dtype, "F" if form.b_k_major else "C")
+    kernel = hopper_matmul.specialize(form=form, tiling=tiling, scale_a=None, scale_b=None)
+    clusters = math.prod(tiling.groups(m, n)) if tiling.splits > 1 else 1
+    c = on_hopper(kernel, a, b, np.full((m, n), np.nan, form.c_dtype), 1.0, clusters)
+    assert_same(c, product(a, b, form.c_dtype))
+
+
+@pytest.mark.parametrize("a_order, b_order", ["CC", "CF", "FC", "FF"])
+def test_either_order_of_each_operand(multiply, a_order, b_order):
+    a, b = integers(72, 136, BF16, a_order), integers(136, 88, BF16, b_order)
+    assert_same(multiply(a, b), product(a, b, BF16))
+
+
+@pytest.mark.parametrize("m, n, k", [(67, 45, 131), (1, 1, 1), (3, 9, 2000), (5, 7, 0), (0, 7, 5)])
+def test_shapes_that_tma_cannot_describe(multiply, m, n, k):
+    a, b = integers(m, k, F16), integers(k, n, F16)
+    assert_same(multiply(a, b), product(a, b, F16))
+
+
+def test_a_float32_column_major_output(multiply):
+    a, b = integers(40, 64, BF16), integers(64, 24, BF16)
+    assert_same(multiply(a, b, np.full((40, 24), np.nan, "float32", "F")), product(a, b, "float32"))
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_fp8_with_a_scale_for_each_row_and_column(multiply, fast):
+    a, b = integers(70, 272, E4M3), integers(272, 40, E5M2)
+    rows, columns = 2 ** integers(70, 1, "float32"), 2 ** integers(1, 40, "float32")
+    c = multiply(a, b, scale_a=rows, scale_b=columns, fast_accumulation=fast)
+    assert_same(c, product(a, b, BF16, rows * columns))
+
+
+def test_a_scale_may_be_a_number_or_one_value(multiply):
+    a, b = integers(16, 32, E4M3), integers(32, 16, E4M3, "F")
+    assert_same(
+        multiply(a, b, scale_a=0.25, scale_b=np.array(3, "float32")), product(a, b, BF16, 0.75)
+    )
+
+
+@pytest.mark.parametrize("arch", ["sm_89", "sm_120"])
+def test_fp8_tensor_cores_of_the_mma_path(arch):
+    a, b = integers(260, 144, E4M3), integers(144, 264, E4M3, "F")
+    assert_same(matmul(a, b, emulate=arch, fast_accumulation=True), product(a, b, BF16))
+
+
+def test_views_are_read_as_they_are_and_nothing_beside_out_is_written():
+    a, b = integers(60, 99, BF16)[::2, 1::3], np.broadcast_to(integers(1, 24, BF16), (33, 24))
+    frame = np.full((32, 40), 77, BF16)
+    expected = frame.copy()
+    expected[1:31, 8:32] = product(a, b, BF16)
+    matmul(a, b, frame[1:31, 8:32], "sm_90a")
+    assert_same(frame, expected)
+
+
+def test_out_may_be_an_operand():
+    a, b = integers(136, 136, BF16), integers(136, 136, BF16, seed=1)
+    expected = product(a, b, BF16)
+    assert_same(matmul(a, b, a, "sm_80"), expected)
+
+
+def test_the_rule_serves_many_sizes_with_few_kernels():
+    tilings = {
+        hopper_tiling.choose(Form(BF16, BF16, BF16), m, 4096, 4096, 132) for m in range(1, 8192, 13)
+    }
+    assert len(tilings) <= 24
+
+
+@pytest.mark.parametrize(
+    "a, b, options, message",
+    [
+        ((4, 8, BF16), (16, 4, BF16), {}, r"they are \(4, 8\) and \(16, 4\)"),
+        ((4, 8, BF16), (8, 4, F16), {}, "but hold bfloat16 and float16"),
+        ((4, 8, "float32"), (8, 4, "float32"), {}, "but hold float32 and float32"),
+        (
+            (4, 8, F16),
+            (8, 4, F16),
+            {"out": np.zeros((4, 5), F16)},
+            r"'out' must have shape \(4, 4\)",
+        ),
+        (
+            (4, 8, F16),
+            (8, 4, F16),
+            {"scale_a": np.ones(3, "float32")},
+            "'scale_a' must be a number",
+        ),
+        ((4, 8, F16), (8, 4, F16), {"emulate": None}, r"'a' is in host memory.*emulate"),
+    ],
+)
+def test_wrong_arguments_are_refused(a, b, options, message):
+    with pytest.raises(ws.ArgumentError, match=message):
+        matmul(integers(*a), integers(*b), **{"emulate": "sm_90a", **options})
+
+
+@pytest.mark.gpu
+def test_the_result_is_of_the_inputs_framework():
+    torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
+    a = integers(33, 33, F16)
+    from_torch = matmul(torch.tensor(a, device="cuda"), torch.tensor(a, device="cuda"))
+    from_cupy = matmul(cupy.asarray(a), cupy.asarray(a))
+    assert_same(from_torch.cpu().numpy(), product(a, a, F16))
+    assert_same(from_cupy.get(), product(a, a, F16))

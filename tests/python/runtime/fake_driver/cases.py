@@ -1,0 +1,188 @@
+"""What reaches the driver. test_fake_driver.py runs these with libcuda.c in its place."""
+
+import ctypes
+import gc
+import threading
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import warpsmith as ws
+from warpsmith import T
+
+FIELDS = "launches loads device stream shared_bytes grid_x cluster_x attribute_ids first_word"
+
+
+class Record(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_uint64) for name in FIELDS.split()]
+
+
+driver = ctypes.CDLL("libcuda.so.1")
+record = Record.in_dll(driver, "record")
+
+
+@T.prim_func
+def copy(X: T.Buffer(("n",), "float32"), Y: T.Buffer(("n",), "float32")):
+    T.device_entry()
+    i = T.cta_id([X.shape[0]])
+    T.thread_id([1])
+    Y[i] = X[i]
+
+
+def vectors(n=8, devices=(0, 0)):
+    return [ws.empty(n, device=device) for device in devices]
+
+
+class Exporter:
+    """A framework that has only `__dlpack__`, in its form from before version 1."""
+
+    def __init__(self, tensor):
+        self.tensor, self.streams = tensor, []
+        self.__dlpack_device__ = tensor.__dlpack_device__
+
+    def __dlpack__(self, stream):
+        self.streams.append(stream)
+        return self.tensor.__dlpack__()
+
+
+class DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("dtype", ctypes.c_uint8 * 4),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+@ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.POINTER(DLTensor))
+def view_of(tensor, out):
+    out[0] = DLTensor(0x7000, (2, 0), 1, (2, 32, 1, 0), tensor.shape, None, tensor.byte_offset)
+    return 0
+
+
+@ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_uint64))
+def current_stream(device_type, device, out):
+    out[0] = Exchanger.stream
+    return 0
+
+
+TABLE = (ctypes.c_void_p * 7)(
+    1, 0, 0, 0, 0, *(ctypes.cast(f, ctypes.c_void_p) for f in (view_of, current_stream))
+)
+new_capsule = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+)(("PyCapsule_New", ctypes.pythonapi))
+CAPSULE_NAME = b"dlpack_exchange_api"
+
+
+class Exchanger:
+    """A framework that has only the C exchange table."""
+
+    __dlpack_c_exchange_api__ = new_capsule(TABLE, CAPSULE_NAME, None)
+    stream = 0
+
+    def __init__(self, byte_offset=0):
+        self.shape, self.byte_offset = (ctypes.c_int64 * 1)(8), byte_offset
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int64", ml_dtypes.bfloat16, ml_dtypes.float4_e2m1fn])
+def test_a_tensor_gives_back_what_it_was_given(dtype):
+    host = (np.arange(15).reshape(3, 5) % 4).astype(dtype)
+    np.testing.assert_array_equal(ws.tensor(host).numpy(), host)
+    np.testing.assert_array_equal(ws.tensor(host).T.numpy(), host.T)
+    np.testing.assert_array_equal(ws.tensor(host.T).reshape(-1).numpy(), host.T.reshape(-1))
+
+
+def test_the_frameworks_stream_is_read_on_every_call():
+    for Exchanger.stream in (0x10, 0x20):
+        copy(ws.empty(8), Exchanger())
+        assert record.stream == Exchanger.stream
+
+
+def test_a_producer_without_a_stream_is_told_ours():
+    x, y = map(Exporter, vectors())
+    copy(x, y)
+    with ws.gpu.use_stream(0x30):
+        copy(x, y)
+    assert (x.streams, record.stream, record.first_word) == ([1, 0x30], 0x30, x.tensor.address)
+
+
+def test_a_byte_offset_is_part_of_the_address_and_of_its_alignment():
+    copy(Exchanger(byte_offset=4), Exchanger())
+    assert record.first_word == 0x7004
+    with pytest.raises(ws.ArgumentError, match=r"'X' must start at a multiple of 4 .* 2 past"):
+        copy(Exchanger(byte_offset=2), Exchanger())
+
+
+def test_a_launch_runs_in_its_tensors_context_and_restores_the_callers():
+    device = ctypes.c_int()
+    driver.cuCtxPushCurrent_v2(1)
+    copy(*vectors(devices=(1, 1)))
+    assert (record.device, driver.cuCtxGetDevice(ctypes.byref(device)), device.value) == (1, 0, 0)
+    driver.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
+
+
+def test_a_new_thread_needs_no_context():
+    before = record.launches
+    thread = threading.Thread(target=ws.compile(copy), args=vectors())
+    thread.start()
+    thread.join()
+    assert record.launches == before + 1
+
+
+def test_mixed_devices_are_refused():
+    with pytest.raises(
+        ws.ArgumentError, match="'Y' is on GPU 1, but an earlier argument is on GPU 0"
+    ):
+        copy(*vectors(devices=(0, 1)))
+
+
+def test_a_cubin_for_another_gpu_is_refused():
+    with pytest.raises(
+        ws.DeviceError, match=r"compiled for sm_90a, which the fake GPU \(sm_80\) cannot"
+    ):
+        ws.compile(copy, arch="sm_90a")(*vectors(devices=(1, 1)))
+
+
+def test_an_empty_grid_launches_nothing():
+    before = record.launches
+    copy(*vectors(0))
+    assert record.launches == before
+
+
+def test_compiling_a_kernel_again_loads_no_more_code():
+    copy(*vectors())
+    before = record.loads
+    for _ in range(3):
+        ws.compile(copy)(*vectors())
+        gc.collect()
+    assert record.loads == before
+
+
+def test_clusters_shared_memory_and_launch_tags_reach_the_driver():
+    @T.prim_func
+    def kernel(X: T.Buffer((8,), "float32")):
+        T.device_entry()
+        i = T.cta_id([8])
+        T.cta_id_in_cluster([4])
+        T.thread_id([1])
+        S = T.alloc_buffer((20000,), "float32", scope="shared.dyn")
+        S[i] = 1.0
+        X[i] = S[i]
+
+    tags = ["tirx.use_programtic_dependent_launch", "tirx.use_cooperative_launch"]
+    kernel.with_attr("tirx.kernel_launch_params", tags)(ws.empty(8))
+    cooperative, cluster, programmatic = 1 << 2, 1 << 4, 1 << 6
+    assert record.attribute_ids == cooperative | cluster | programmatic
+    assert (record.grid_x, record.cluster_x, record.shared_bytes) == (8, 4, 80000)
+
+
+def test_the_emulator_refuses_device_tensors():
+    with pytest.raises(
+        ws.ArgumentError, match="'X' is on a GPU, but the emulator takes host arrays"
+    ):
+        ws.compile(copy).emulate(*vectors())
