@@ -123,7 +123,8 @@ void bind_builder(py::module_& module) {
       .def_readonly("var", &For::var);
   py::class_<B>(module, "Builder")
       .def(py::init<std::string, Span>())
-      .def_readwrite("span", &B::span)
+      .def_property(
+          "span", [](const B& b) { return b.span; }, [](B& b, Span span) { b.span = span; })
       .def_property_readonly("statements", &B::statements)
       .def("param", [](B& b, std::string name,
                        py::handle type) { return b.param(std::move(name), to_type(type)); })

@@ -10,7 +10,7 @@ namespace ws::codegen {
 using namespace ir;
 
 void StatementWriter::line(const std::string& code) {
-  bool is_code = code != "}" && !code.starts_with('#');
+  bool is_code = code != "}" && code != "} else {" && !code.starts_with('#');
   if (tracks_lines_ && span_ && is_code &&
       (span_.file != next_line_.file || span_.line != next_line_.line)) {
     out_ += format("#line {}{}\n", span_.line,

@@ -204,6 +204,8 @@ Expr binary(Op op, int64_t a, const Expr& b) { return binary(op, make_int(a, b.d
 Expr logical_not(const Expr& a) {
   require_bool(a);
   if (auto known = as_int(a)) return make_bool(*known == 0);
+  if (a.op() == Op::Eq || a.op() == Op::Ne)
+    return binary(a.op() == Op::Eq ? Op::Ne : Op::Eq, a[0], a[1]);
   return a.op() == Op::Not ? a[0] : node(Op::Not, a.dtype(), {a});
 }
 
