@@ -5,6 +5,7 @@ namespace ws::bindings {
 // Each fills the submodule of `warpsmith._core` that has its name.
 void bind_support(py::module_& module);
 void bind_runtime(py::module_& module);
+void bind_emulator(py::module_& module);
 void bind_expr(py::module_& module);
 void bind_buffer(py::module_& module);
 void bind_ir(py::module_& module);
@@ -22,6 +23,7 @@ PYBIND11_MODULE(_core, core) {
   core.attr("__version__") = WARPSMITH_VERSION;
   add("support", bind_support);
   add("runtime", bind_runtime);
+  add("emulator", bind_emulator);
   add("expr", bind_expr);
   add("ptx", bind_ptx);
   add("layout", bind_layout);

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace ws::emulator {
 
@@ -26,11 +27,12 @@ std::string_view name_of(FaultKind kind);
 class Fault : public std::runtime_error {
  public:
   /// `lane` is the lane to blame. Without one, the first active lane is.
-  Fault(FaultKind kind, const std::string& message, int lane = -1)
-      : std::runtime_error(message), kind(kind), lane(lane) {}
+  Fault(FaultKind kind, const std::string& message, int lane = -1, std::string buffer = {})
+      : std::runtime_error(message), kind(kind), lane(lane), buffer(std::move(buffer)) {}
 
   FaultKind kind;
   int lane;
+  std::string buffer;
 };
 
 }  // namespace ws::emulator

@@ -42,4 +42,25 @@ class LaneRange {
 
 constexpr LaneRange each_lane(LaneMask lanes) { return LaneRange(lanes); }
 
+/// Those of `lanes` whose register, under `mask`, is `value`.
+constexpr LaneMask lanes_holding(const Lanes& values, LaneMask lanes, std::uint64_t value,
+                                 std::uint64_t mask) {
+  LaneMask found = 0;
+  for (int lane = 0; lane < warp_size; ++lane) {
+    found |= (values[lane] & mask) == value ? lane_bit(lane) : 0;
+  }
+  return found & lanes;
+}
+
+/// Calls `visit(value, lanes)` for each distinct value of a register under `mask`.
+template <class Visit>
+void for_each_value(const Lanes& values, std::uint64_t mask, LaneMask lanes, const Visit& visit) {
+  while (lanes != 0) {
+    const std::uint64_t value = values[first_lane(lanes)] & mask;
+    const LaneMask alike = lanes_holding(values, lanes, value, mask);
+    lanes &= ~alike;
+    visit(value, alike);
+  }
+}
+
 }  // namespace ws::emulator

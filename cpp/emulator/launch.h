@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -9,17 +8,25 @@
 #include <string_view>
 #include <vector>
 
+#include "emulator/emulation_error.h"
+
 namespace ws::emulator {
 
 struct Program;
 
-/// Memory that a kernel may touch. Its global address is its host address. Regions may overlap.
+/// Host memory that a kernel may touch. Regions may overlap.
 struct Region {
   std::string name;
   std::byte* data = nullptr;
   std::size_t size = 0;
   bool writable = true;
+  /// What the kernel knows `data` as.
+  std::uint64_t address = 0;
 };
+
+/// Gives each region its address. Regions that overlap on the host still do. All others end up
+/// far apart, so that an index out of bounds never lands in another array.
+void assign_addresses(std::vector<Region>& regions);
 
 /// A name for some bytes of dynamic shared memory, for reports. Names may overlap.
 struct SharedName {
@@ -27,8 +34,6 @@ struct SharedName {
   std::uint32_t offset = 0;
   std::uint32_t size = 0;
 };
-
-using Dim3 = std::array<std::uint32_t, 3>;
 
 /// Warp instructions that one block may run.
 inline constexpr std::uint64_t default_max_steps = 100'000'000;
@@ -50,7 +55,7 @@ struct Launch {
 
   // Each of these may be empty.
   std::function<void(std::string_view)> print;
-  std::function<void(const std::string&)> warn;
+  std::function<void(const Note&)> warn;
   /// Called many times a second. It may throw to stop the kernel, as for Ctrl-C.
   std::function<void()> poll;
 };

@@ -4,11 +4,11 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from warpsmith import cache, gpu, nvrtc, ptx
+from warpsmith import cache, emulator, gpu, nvrtc, ptx
 from warpsmith._core import __version__
 from warpsmith.arrays import Tensor, empty, tensor
 from warpsmith.bench import bench
-from warpsmith.errors import ArgumentError, CompileError, DeviceError
+from warpsmith.errors import ArgumentError, CompileError, DeviceError, EmulationError
 from warpsmith.executable import Executable, compile
 from warpsmith.script import language as T
 from warpsmith.script.builder import Builder
@@ -24,6 +24,7 @@ __all__ = [
     "Builder",
     "CompileError",
     "DeviceError",
+    "EmulationError",
     "Executable",
     "PrimFunc",
     "T",
@@ -35,6 +36,7 @@ __all__ = [
     "cache",
     "compile",
     "empty",
+    "emulator",
     "from_source",
     "gpu",
     "kernels",

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import linecache
+import warnings
 from collections.abc import Callable, Sequence
-from typing import ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from warpsmith._core.support import Span
 
@@ -59,6 +60,80 @@ class ArgumentError(ValueError):
 
 class DeviceError(RuntimeError):
     """There is no GPU, driver or NVRTC, or the driver refused a call."""
+
+
+class Place(NamedTuple):
+    """Where an emulated instruction came from. `file` is "" if the PTX has no line information."""
+
+    file: str
+    line: int
+    ptx_line: int
+    instruction: str
+
+    def __str__(self) -> str:
+        if self.file:
+            return f"{self.file}:{self.line}"
+        return f"PTX line {self.ptx_line}" if self.ptx_line else "PTX"
+
+    def excerpt(self) -> list[str]:
+        """The source line if it can be read, and the instruction."""
+        source = excerpt(Span(self.file, self.line)) if self.file else []
+        return source + ([f"{'ptx':>5} | {self.instruction}"] if self.instruction else [])
+
+
+class EmulationError(RuntimeError):
+    """A fault that the emulator found in a kernel.
+
+    `kind` is one of out_of_bounds, misaligned, uninitialized, deadlock, race, async_hazard, trap,
+    step_limit and unsupported. `block` and `thread` are indices, or None if no one thread is at
+    fault. `notes` are the other parties, such as the second access of a race.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        cause: str,
+        place: Place,
+        block: tuple[int, int, int] | None = None,
+        thread: tuple[int, int, int] | None = None,
+        buffer: str = "",
+        notes: Sequence[tuple[Place, str]] = (),
+        help: str = "",
+    ) -> None:
+        super().__init__(kind, cause, place, block, thread, buffer, notes, help)
+        self.kind = kind
+        self.cause = cause
+        self.place = place
+        self.file = place.file or None
+        self.line = place.line or None
+        self.block = block
+        self.thread = thread
+        self.buffer = buffer or None
+        self.notes = list(notes)
+        self.help = help
+
+    @property
+    def source_line(self) -> str:
+        """The text of the line at fault, or "" if it cannot be read."""
+        return linecache.getline(self.place.file, self.place.line).rstrip()
+
+    def __str__(self) -> str:
+        lines = [f"{self.place}: {self.kind}: {self.cause}", *self.place.excerpt()]
+        for place, text in self.notes:
+            lines += [f"  note: {place}: {text}", *place.excerpt()]
+        if self.help:
+            lines.append(f"  help: {self.help}")
+        return "\n".join(lines)
+
+
+class EmulationWarning(UserWarning):
+    """An emulated kernel breaks a rule of the manual that kernels in wide use also break."""
+
+
+def warn_from_kernel(place: Place, message: str) -> None:
+    """Issues an EmulationWarning at the kernel's own line."""
+    file, line = (place.file, place.line) if place.file else ("<ptx>", place.ptx_line)
+    warnings.warn_explicit(message, EmulationWarning, file, line)
 
 
 def excerpt(span: Span) -> list[str]:

@@ -4,6 +4,7 @@
 #include <functional>
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -86,16 +87,18 @@ class Decoder {
   [[nodiscard]] bool next_is_predicate() const;
   [[nodiscard]] bool next_is_address() const;
 
-  /// A register, or `_`, which gets a slot that nothing reads.
-  Slot destination();
+  /// A register, or `_`, which gets a slot that nothing reads. `type` matters only if it is `b128`.
+  Slot destination(Type type = Type::b32);
   /// `d` or `d|p`. A missing `p` is treated as `_`.
   std::pair<Slot, Slot> destination_pair();
   /// `{a, b, ...}`, or a lone operand as a vector of one. A nonzero `count` is required.
-  std::vector<Slot> destinations(std::size_t count = 0);
+  std::vector<Slot> destinations(std::size_t count = 0, Type type = Type::b32);
   /// A register, special register, variable's address or immediate, which is encoded as `type`.
   Slot source(Type type);
   std::vector<Slot> sources(Type type, std::size_t count = 0);
   Predicate predicate();
+  /// The condition code of `add.cc` and `addc`.
+  Slot carry_flag();
   std::int64_t immediate();
   Address address(Space space);
   /// `[address, {c0, c1, ...}]`, as tensor copies spell a tensor map and coordinates in it.
@@ -109,17 +112,19 @@ class Decoder {
   [[noreturn]] void fail(const std::string& why) const;
 
   // For control flow and `mov`, which need more than values.
+  [[nodiscard]] const Operand* peek() const;
   const Operand& next_operand();
   [[nodiscard]] Scope& scope() const { return *scope_; }
   [[nodiscard]] Instruction& instruction() const { return *instruction_; }
   Slot source_of(const Operand& operand, Type type);
-  Slot destination_of(const Operand& operand);
+  Slot destination_of(const Operand& operand, Type type = Type::b32);
 
   /// Fails if a modifier or operand was not taken.
   void finish() const;
 
  private:
-  [[nodiscard]] const Operand* peek() const;
+  std::optional<std::string_view> take_modifier(const std::function<bool(std::string_view)>& fits);
+  std::span<const Operand> next_vector(std::size_t count);
   Address address_of(const Operand& operand, Space space);
 
   const Statement* statement_;

@@ -1,7 +1,119 @@
+// Branches, calls, and the instructions that end a thread or only give the hardware a hint.
+#include "emulator/decode/scope.h"
 #include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/system_calls.h"
+#include "emulator/machine/calls.h"
+#include "emulator/machine/state.h"
+#include "support/text.h"
 
 namespace ws::emulator {
+namespace {
 
-Mnemonics control_instructions() { return {}; }
+std::string_view take_name(Decoder& in) {
+  const Operand& operand = in.next_operand();
+  if (operand.kind != Operand::Kind::name) in.fail("it needs a name");
+  return operand.name;
+}
+
+Execute decode_bra(Decoder& in) {
+  in.accept("uni");
+  const Pc target = in.scope().label(take_name(in));
+  return [=](Warp& warp, LaneMask lanes) { warp.state().flow.jump(lanes, target); };
+}
+
+Execute decode_brx(Decoder& in) {
+  in.accept("uni");
+  const Slot index = in.source(Type::u32);
+  const std::vector<Pc> targets = in.scope().branch_targets(take_name(in));
+  return [=](Warp& warp, LaneMask lanes) {
+    for_each_value(warp[index], ~0U, lanes, [&](std::uint64_t choice, LaneMask alike) {
+      if (choice >= targets.size()) {
+        throw Fault(FaultKind::out_of_bounds,
+                    format("branches to target {} of {}", choice, targets.size()),
+                    first_lane(alike));
+      }
+      warp.state().flow.jump(alike, targets[choice]);
+    });
+  };
+}
+
+std::vector<CallValue> take_call_values(Decoder& in) {
+  std::vector<CallValue> values;
+  if (in.peek() == nullptr || in.peek()->kind != Operand::Kind::list) return values;
+  for (const Operand& item : in.next_operand().items) {
+    const bool is_literal = item.kind != Operand::Kind::name;
+    const Type type = item.kind == Operand::Kind::f32 ? Type::f32 : Type::b64;
+    values.push_back(is_literal ? CallValue{in.source_of(item, type)}
+                                : in.scope().call_value(item.name));
+  }
+  return values;
+}
+
+Execute decode_call(Decoder& in) {
+  in.accept("uni");
+  const std::vector<CallValue> results = take_call_values(in);
+  const std::string_view name = take_name(in);
+  const std::vector<CallValue> arguments = take_call_values(in);
+  if (in.operands_left() != 0) take_name(in);  // The prototype of an indirect call.
+
+  const Function* function = in.scope().find_function(name);
+  if (function != nullptr && !function->has_body)
+    return decode_system_call(in, name, arguments, results);
+  const Slot callee = in.scope().symbol(name).slot;
+  return [=](Warp& warp, LaneMask lanes) {
+    for_each_value(warp[callee], ~0ULL, lanes, [&](std::uint64_t address, LaneMask alike) {
+      const std::uint64_t routine = address - area_base(Area::functions);
+      if (routine == 0 || routine >= warp.state().machine.program.routines.size()) {
+        throw Fault(FaultKind::out_of_bounds, "calls a pointer that is not a function",
+                    first_lane(alike));
+      }
+      call(warp.state(), alike, routine, arguments, results);
+    });
+  };
+}
+
+Execute decode_ret(Decoder& in) {
+  in.accept("uni");
+  return [](Warp& warp, LaneMask lanes) { return_from_call(warp.state(), lanes); };
+}
+
+Execute decode_exit(Decoder&) {
+  return [](Warp& warp, LaneMask lanes) { exit_kernel(warp.state(), lanes); };
+}
+
+Execute decode_trap(Decoder&) {
+  return [](Warp&, LaneMask) { throw Fault(FaultKind::trap, "traps"); };
+}
+
+// These change only how fast a kernel runs, or how it overlaps with other kernels.
+Execute decode_hint(Decoder& in) {
+  while (in.accept_prefix("")) {
+  }
+  while (in.operands_left() != 0) in.next_operand();
+  return [](Warp&, LaneMask) {};
+}
+
+}  // namespace
+
+Mnemonics control_instructions() {
+  return {
+      {"bra", decode_bra},
+      {"brx.idx", decode_brx},
+      {"call", decode_call},
+      {"ret", decode_ret},
+      {"exit", decode_exit},
+      {"trap", decode_trap},
+      {"brkpt", decode_trap},
+      {"nanosleep", decode_hint},
+      {"pmevent", decode_hint},
+      {"setmaxnreg", decode_hint},
+      {"griddepcontrol", decode_hint},
+      {"prefetch", decode_hint},
+      {"prefetchu", decode_hint},
+      {"applypriority", decode_hint},
+      {"discard", decode_hint},
+      {"cp.async.bulk.prefetch", decode_hint},
+  };
+}
 
 }  // namespace ws::emulator

@@ -7,7 +7,9 @@ namespace ws::emulator {
 namespace {
 
 constexpr std::array families{
-    control_instructions,
+    async_copy_instructions,  barrier_instructions,        collective_instructions,
+    control_instructions,     load_and_store_instructions, move_instructions,
+    tensor_copy_instructions,
 };
 
 std::unordered_map<std::string_view, Mnemonic> index_by_name() {

@@ -19,6 +19,12 @@ using Mnemonics = std::vector<Mnemonic>;
 /// one `Mnemonics <family>_instructions()`, which is declared here and listed in this function.
 const Mnemonic* find_mnemonic(std::string_view opcode);
 
+Mnemonics async_copy_instructions();
+Mnemonics barrier_instructions();
+Mnemonics collective_instructions();
 Mnemonics control_instructions();
+Mnemonics load_and_store_instructions();
+Mnemonics move_instructions();
+Mnemonics tensor_copy_instructions();
 
 }  // namespace ws::emulator

@@ -1,0 +1,112 @@
+#include "bindings/emulator.h"
+
+#include <chrono>
+
+#include "bindings/arguments.h"
+#include "emulator/tensor_map.h"
+
+namespace ws::bindings {
+namespace {
+
+using namespace emulator;
+
+py::object from_errors(const char* name) {
+  return py::module_::import("warpsmith.errors").attr(name);
+}
+
+// Kernels print, and PTX quotes, any bytes at all.
+py::object lenient_text(std::string_view bytes) {
+  return py::bytes(bytes.data(), bytes.size()).attr("decode")("utf-8", "replace");
+}
+
+py::object to_python(const Place& place) {
+  return from_errors("Place")(lenient_text(place.file), place.line, place.ptx_line,
+                              lenient_text(place.instruction));
+}
+
+py::object to_python(const EmulationError& error) {
+  py::list notes;
+  for (const Note& note : error.notes)
+    notes.append(py::make_tuple(to_python(note.place), lenient_text(note.text)));
+  const auto index = [&](Dim3 ThreadId::* part) -> py::object {
+    if (!error.thread) return py::none();
+    return py::tuple(py::cast(*error.thread.*part));
+  };
+  return from_errors("EmulationError")(name_of(error.kind), lenient_text(error.what()),
+                                       to_python(error.place), index(&ThreadId::block),
+                                       index(&ThreadId::thread), lenient_text(error.buffer), notes,
+                                       error.way_out);
+}
+
+void translate_errors(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const EmulationError& error) {
+    py::set_error(from_errors("EmulationError"), to_python(error));
+  }
+}
+
+void launch_kernel(const Kernel& kernel, const std::vector<std::string>& arguments,
+                   std::vector<Region> regions, Dim3 grid, Dim3 block, Dim3 cluster,
+                   uint32_t shared_bytes, bool check, uint64_t seed, uint64_t max_steps) {
+  Launch launch{.grid = grid,
+                .block = block,
+                .cluster = cluster,
+                .shared_bytes = shared_bytes,
+                .regions = std::move(regions),
+                .check = check,
+                .seed = seed,
+                .max_steps = max_steps};
+  for (const std::string& argument : arguments) {
+    const auto bytes = std::as_bytes(std::span(argument));
+    launch.arguments.emplace_back(bytes.begin(), bytes.end());
+  }
+  connect_to_python(launch);
+  const py::gil_scoped_release released;
+  kernel.launch(launch);
+}
+
+}  // namespace
+
+void connect_to_python(emulator::Launch& launch) {
+  launch.print = [](std::string_view text) {
+    const py::gil_scoped_acquire held;
+    py::print(lenient_text(text), "end"_a = "");
+  };
+  launch.warn = [](const Note& note) {
+    const py::gil_scoped_acquire held;
+    from_errors("warn_from_kernel")(to_python(note.place), note.text);
+  };
+  // Taking the GIL can mean waiting for another thread, so it is done only now and then.
+  launch.poll = [last = std::chrono::steady_clock::now()]() mutable {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - last < std::chrono::milliseconds(50)) return;
+    last = now;
+    const py::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  };
+}
+
+void bind_emulator(py::module_& module) {
+  module.attr("DEFAULT_MAX_STEPS") = default_max_steps;
+  py::class_<Region>(module, "Region")
+      .def(py::init([](std::string name, uintptr_t data, size_t size, bool writable) {
+        return Region{std::move(name), reinterpret_cast<std::byte*>(data), size, writable};
+      }))
+      .def_readonly("address", &Region::address);
+  module.def("with_addresses", [](std::vector<Region> regions) {
+    assign_addresses(regions);
+    return regions;
+  });
+  module.def("encode_tensor_map", [](const TensorMapRecipe& recipe, uint64_t address) {
+    const EncodedTensorMap encoded = encode_tensor_map(
+        make_tensor_map("the array", recipe.type, recipe.rank, address, recipe.numbers));
+    return py::bytes(reinterpret_cast<const char*>(&encoded), sizeof encoded);
+  });
+  py::class_<Kernel>(module, "Kernel")
+      .def(py::init<std::string_view, std::string_view>())
+      .def("launch", &launch_kernel);
+  py::register_local_exception_translator(translate_errors);
+}
+
+}  // namespace ws::bindings

@@ -1,0 +1,85 @@
+#include "emulator/check/clock.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace ws::emulator {
+
+struct Clock::Node {
+  /// The actor of a leaf. Of a branch, any actor beneath it: they all agree above `bit`.
+  Actor key;
+  /// The highest bit in which the actors beneath differ; 0 in a leaf.
+  Actor bit;
+};
+
+struct Clock::Leaf : Node {
+  LaneTimes times;
+};
+
+struct Clock::Branch : Node {
+  std::array<Tree, 2> sides;
+};
+
+const LaneTimes* Clock::find(Actor actor) const {
+  const Node* node = root_.get();
+  if (node == nullptr) return nullptr;
+  while (node->bit != 0) {
+    node = static_cast<const Branch*>(node)->sides[(actor & node->bit) != 0 ? 1 : 0].get();
+  }
+  return node->key == actor ? &static_cast<const Leaf*>(node)->times : nullptr;
+}
+
+void Clock::join(const Clock& other) {
+  if (other.root_ == nullptr || other.root_ == root_) return;
+  root_ = root_ == nullptr ? other.root_ : merge(other.root_, root_);
+}
+
+void Clock::raise(Actor actor, const LaneTimes& times) {
+  const Tree leaf = std::make_shared<const Leaf>(Leaf{{actor, 0}, times});
+  root_ = root_ == nullptr ? leaf : merge(root_, leaf);
+}
+
+void Clock::raise(Actor actor, LaneMask lanes, Time time) {
+  LaneTimes times{};
+  for (const int lane : each_lane(lanes)) times[lane] = time;
+  raise(actor, times);
+}
+
+Clock::Tree Clock::merge_leaves(const Tree& a, const Tree& b) {
+  const LaneTimes& a_times = static_cast<const Leaf&>(*a).times;
+  const LaneTimes& b_times = static_cast<const Leaf&>(*b).times;
+  LaneTimes latest;
+  for (int lane = 0; lane < warp_size; ++lane)
+    latest[lane] = std::max(a_times[lane], b_times[lane]);
+  if (latest == a_times) return a;
+  if (latest == b_times) return b;
+  return std::make_shared<const Leaf>(Leaf{{a->key, 0}, latest});
+}
+
+// Returns one of its arguments where it can, so that later merges find equal pointers.
+Clock::Tree Clock::merge(const Tree& a, const Tree& b) {
+  if (a == b) return a;
+  if (a->bit < b->bit) return merge(b, a);
+  const Actor split = std::bit_floor(a->key ^ b->key);
+  if (split > a->bit) {
+    const bool a_is_high = (a->key & split) != 0;
+    return std::make_shared<const Branch>(
+        Branch{{a->key, split}, {a_is_high ? b : a, a_is_high ? a : b}});
+  }
+  if (a->bit == 0) return merge_leaves(a, b);
+
+  const auto& a_sides = static_cast<const Branch&>(*a).sides;
+  std::array<Tree, 2> sides = a_sides;
+  if (a->bit == b->bit) {
+    const auto& b_sides = static_cast<const Branch&>(*b).sides;
+    sides = {merge(a_sides[0], b_sides[0]), merge(a_sides[1], b_sides[1])};
+    if (sides != a_sides && sides == b_sides) return b;
+  } else {
+    Tree& side = sides[(b->key & a->bit) != 0 ? 1 : 0];
+    side = merge(side, b);
+  }
+  if (sides == a_sides) return a;
+  return std::make_shared<const Branch>(Branch{{a->key, a->bit}, std::move(sides)});
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,213 @@
+#include "emulator/decode/decoder.h"
+
+#include <algorithm>
+
+#include "emulator/decode/program.h"
+#include "emulator/decode/scope.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+
+using Kind = Operand::Kind;
+
+Decoder::Decoder(const Statement& statement, std::string_view mnemonic, Scope& scope,
+                 Instruction& instruction)
+    : statement_(&statement),
+      mnemonic_(mnemonic),
+      scope_(&scope),
+      instruction_(&instruction),
+      modifiers_(split(std::string_view(statement.opcode).substr(mnemonic.size()), '.')) {
+  if (statement.guard) {
+    instruction.guard = {scope.symbol(statement.guard->name).slot, statement.guard->negated};
+  }
+}
+
+int Decoder::sm() const { return scope_->program().sm; }
+
+bool Decoder::accept(std::string_view modifier) { return accept_any({modifier}).has_value(); }
+
+void Decoder::expect(std::string_view modifier) { expect_any({modifier}); }
+
+std::optional<std::string_view> Decoder::take_modifier(
+    const std::function<bool(std::string_view)>& fits) {
+  const auto found = std::find_if(modifiers_.begin(), modifiers_.end(), fits);
+  if (found == modifiers_.end()) return std::nullopt;
+  const std::string_view modifier = *found;
+  modifiers_.erase(found);
+  return modifier;
+}
+
+std::optional<std::string_view> Decoder::accept_any(
+    std::initializer_list<std::string_view> choices) {
+  const std::string_view* choice = choices.end();
+  const auto is_choice = [&](std::string_view modifier) {
+    choice = std::find(choices.begin(), choices.end(), modifier);
+    return choice != choices.end();
+  };
+  // The caller's spelling is returned, since it outlives the statement.
+  return take_modifier(is_choice) ? std::optional(*choice) : std::nullopt;
+}
+
+std::string_view Decoder::expect_any(std::initializer_list<std::string_view> choices) {
+  const auto modifier = accept_any(choices);
+  if (!modifier) fail(format("it needs .{}", join(choices, " or .")));
+  return *modifier;
+}
+
+std::optional<std::string_view> Decoder::accept_prefix(std::string_view prefix) {
+  return take_modifier([&](std::string_view modifier) { return modifier.starts_with(prefix); });
+}
+
+Type Decoder::type(std::initializer_list<Type> allowed) {
+  const auto name =
+      take_modifier([](std::string_view word) { return parse_type(word).has_value(); });
+  if (!name) fail("it needs a type");
+  const Type type = *parse_type(*name);
+  if (allowed.size() != 0 && std::find(allowed.begin(), allowed.end(), type) == allowed.end()) {
+    fail(format("it does not take the type .{}", *name));
+  }
+  return type;
+}
+
+Space Decoder::space() {
+  const auto name =
+      take_modifier([](std::string_view word) { return parse_space(word).has_value(); });
+  return name ? *parse_space(*name) : Space::generic;
+}
+
+std::size_t Decoder::operands_left() const { return statement_->operands.size() - next_; }
+
+const Operand* Decoder::peek() const {
+  return operands_left() == 0 ? nullptr : &statement_->operands[next_];
+}
+
+bool Decoder::next_is_vector() const { return peek() != nullptr && peek()->kind == Kind::vector; }
+
+bool Decoder::next_is_address() const { return peek() != nullptr && peek()->kind == Kind::address; }
+
+bool Decoder::next_is_immediate() const {
+  const Operand* next = peek();
+  return next != nullptr &&
+         (next->kind == Kind::integer || next->kind == Kind::f32 || next->kind == Kind::f64);
+}
+
+bool Decoder::next_is_predicate() const {
+  const Operand* next = peek();
+  return next != nullptr && next->kind == Kind::name && next->name != "_" &&
+         scope_->symbol(next->name).bits == 1;
+}
+
+const Operand& Decoder::next_operand() {
+  if (peek() == nullptr) fail("it has too few operands");
+  return statement_->operands[next_++];
+}
+
+Slot Decoder::destination_of(const Operand& operand, Type type) {
+  if (operand.kind == Kind::name && operand.name == "_") return sink_slot;
+  if (operand.kind != Kind::name || operand.negated) fail("a destination must be a register");
+  const Symbol symbol = scope_->symbol(operand.name, operand.value);
+  if (!symbol.is_register) fail(format("{} cannot be written", operand.name));
+  if (type == Type::b128 && symbol.bits != 128) fail(format("{} is not .b128", operand.name));
+  instruction_->writes.push_back(symbol.slot);
+  return symbol.slot;
+}
+
+Slot Decoder::source_of(const Operand& operand, Type type) {
+  if (operand.kind != Kind::name) {
+    if (type == Type::b128) fail("a .b128 operand must be a register");
+    return scope_->constant(encode_literal(operand, type));
+  }
+  if (operand.negated) fail(format("{} cannot be negated here", operand.name));
+  const Symbol symbol = scope_->symbol(operand.name, operand.value);
+  if (type == Type::b128 && symbol.bits != 128) fail(format("{} is not .b128", operand.name));
+  if (symbol.is_register) instruction_->reads.push_back(symbol.slot);
+  return symbol.slot;
+}
+
+Slot Decoder::destination(Type type) { return destination_of(next_operand(), type); }
+
+Slot Decoder::source(Type type) { return source_of(next_operand(), type); }
+
+std::pair<Slot, Slot> Decoder::destination_pair() {
+  const Operand& operand = next_operand();
+  if (operand.kind != Kind::pair) return {destination_of(operand), sink_slot};
+  return {destination_of(operand.items[0]), destination_of(operand.items[1])};
+}
+
+std::span<const Operand> Decoder::next_vector(std::size_t count) {
+  const Operand& operand = next_operand();
+  const auto items = operand.kind == Kind::vector ? operand.items : std::span(&operand, 1);
+  if (count != 0 && items.size() != count) {
+    fail(format("operand {} must have {} elements, not {}", next_, count, items.size()));
+  }
+  return items;
+}
+
+std::vector<Slot> Decoder::destinations(std::size_t count, Type type) {
+  std::vector<Slot> slots;
+  for (const Operand& item : next_vector(count)) slots.push_back(destination_of(item, type));
+  return slots;
+}
+
+std::vector<Slot> Decoder::sources(Type type, std::size_t count) {
+  std::vector<Slot> slots;
+  for (const Operand& item : next_vector(count)) slots.push_back(source_of(item, type));
+  return slots;
+}
+
+Predicate Decoder::predicate() {
+  Operand operand = next_operand();
+  const bool negated = std::exchange(operand.negated, false);
+  return {source_of(operand, Type::pred), negated};
+}
+
+Slot Decoder::carry_flag() { return carry_slot; }
+
+std::int64_t Decoder::immediate() {
+  const Operand& operand = next_operand();
+  if (operand.kind != Kind::integer) fail(format("operand {} must be an integer", next_));
+  return static_cast<std::int64_t>(operand.value);
+}
+
+Address Decoder::address_of(const Operand& operand, Space space) {
+  if (operand.kind == Kind::integer) return {scope_->constant(operand.value), 0, ~0ULL, space};
+  if (operand.kind != Kind::name) fail("an address must be a register, a variable or a number");
+  const Symbol symbol = scope_->symbol(operand.name);
+  if (symbol.is_register) instruction_->reads.push_back(symbol.slot);
+  const bool is_call_parameter = space == Space::param && symbol.space == Space::local;
+  if (symbol.space && (space == Space::generic || is_call_parameter)) space = *symbol.space;
+  const std::uint64_t mask = symbol.bits >= 64 ? ~0ULL : (1ULL << symbol.bits) - 1;
+  return {symbol.slot, operand.value, mask, space};
+}
+
+Address Decoder::address(Space space) {
+  const Operand& operand = next_operand();
+  if (operand.kind != Kind::address || operand.items.size() != 1) {
+    fail(format("operand {} must be an address", next_));
+  }
+  return address_of(operand.items[0], space);
+}
+
+std::pair<Address, std::vector<Slot>> Decoder::address_with_coordinates() {
+  const Operand& operand = next_operand();
+  if (operand.kind != Kind::address || operand.items.size() != 2) {
+    fail(format("operand {} must be a tensor map and coordinates", next_));
+  }
+  const Operand& list = operand.items[1];
+  std::vector<Slot> coordinates;
+  for (const Operand& item : list.kind == Kind::vector ? list.items : std::span(&list, 1)) {
+    coordinates.push_back(source_of(item, Type::s32));
+  }
+  return {address_of(operand.items[0], Space::generic), std::move(coordinates)};
+}
+
+void Decoder::require_whole_warp() { instruction_->needs_whole_warp = true; }
+
+void Decoder::fail(const std::string& why) const { throw Fault(FaultKind::unsupported, why); }
+
+void Decoder::finish() const {
+  if (!modifiers_.empty()) fail(format("the modifier .{} is not emulated here", modifiers_[0]));
+  if (operands_left() != 0) fail("it has too many operands");
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,119 @@
+#include "emulator/decode/program.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "emulator/decode/scope.h"
+#include "emulator/instructions/instruction_set.h"
+#include "support/error.h"
+
+namespace ws::emulator {
+namespace {
+
+// Shadow memory keeps a pc in 24 bits.
+constexpr std::size_t max_instructions = 1 << 22;
+
+// On one line, and without the hundred registers of an accumulator.
+std::string abbreviate(std::string_view statement) {
+  constexpr std::size_t longest = 120;
+  std::string text;
+  for (const char c : statement) {
+    const bool is_blank = c == ' ' || c == '\t' || c == '\n' || c == '\r';
+    if (is_blank && text.ends_with(' ')) continue;
+    if (text.size() == longest) return text + "...";
+    text += is_blank ? ' ' : c;
+  }
+  return text;
+}
+
+Place place_of(const Module& module, const Statement& statement) {
+  Place place{.ptx_line = statement.ptx_line, .instruction = abbreviate(statement.text)};
+  const auto file = module.files.find(statement.source.file);
+  if (file != module.files.end() && statement.source.line != 0) {
+    place.file = file->second;
+    place.line = statement.source.line;
+  }
+  return place;
+}
+
+Instruction decode(const Statement& statement, Scope& scope) {
+  const Mnemonic* mnemonic = find_mnemonic(statement.opcode);
+  if (mnemonic == nullptr) throw Fault(FaultKind::unsupported, "it is not emulated");
+  Instruction instruction;
+  if (mnemonic->name.starts_with("wgmma")) instruction.role = Instruction::Role::wgmma;
+  scope.enter_block(statement.block);
+  Decoder decoder(statement, mnemonic->name, scope, instruction);
+  instruction.run = mnemonic->decode(decoder);
+  decoder.finish();
+  return instruction;
+}
+
+void append(const Module& module, const Statement& statement, Scope& scope, Program& program) {
+  program.places.push_back(place_of(module, statement));
+  try {
+    program.code.push_back(decode(statement, scope));
+  } catch (const Fault& fault) {
+    throw EmulationError(fault.kind, format("cannot run {}: {}", statement.opcode, fault.what()),
+                         program.places.back());
+  }
+}
+
+void load_routine(const Module& module, std::uint32_t index, Scope& scope, Program& program) {
+  const Function& function = *scope.functions()[index];
+  try {
+    if (program.code.size() + function.statements.size() >= max_instructions) {
+      throw Fault(FaultKind::unsupported,
+                  format("a kernel may have {} instructions", max_instructions));
+    }
+    scope.enter_routine(index);
+    for (const Statement& statement : function.statements) {
+      append(module, statement, scope, program);
+    }
+    append(module, {.opcode = "ret", .ptx_line = function.ptx_line, .text = "ret"}, scope, program);
+    scope.initialize_variables();
+  } catch (const Fault& fault) {
+    throw EmulationError(fault.kind, format("cannot run {}: {}", function.name, fault.what()),
+                         {.ptx_line = function.ptx_line});
+  }
+}
+
+const Function& find_entry(const Module& module, std::string_view name) {
+  std::vector<std::string_view> entries;
+  for (const auto& [candidate, function] : module.functions) {
+    if (!function.is_entry || !function.has_body) continue;
+    if (candidate == name) return function;
+    entries.push_back(candidate);
+  }
+  std::sort(entries.begin(), entries.end());
+  throw ArgumentError(format("the PTX has no entry {}; it has {}", c_string(name),
+                             entries.empty() ? "none" : join(entries, ", ")));
+}
+
+std::optional<Dim3> directive(const Function& function, std::string_view name) {
+  const auto found = function.directives.find(name);
+  return found == function.directives.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace
+
+Program load_program(std::string_view ptx, std::string_view entry) {
+  const Module module = parse_module(ptx);
+  const Function& kernel = find_entry(module, entry);
+  Program program{.target = std::string(module.target),
+                  .required_block = directive(kernel, ".reqntid"),
+                  .largest_block = directive(kernel, ".maxntid"),
+                  .required_cluster = directive(kernel, ".reqnctapercluster")};
+  const std::string_view number = module.target.substr(module.target.find('_') + 1);
+  std::from_chars(number.begin(), number.end(), program.sm);
+
+  Scope scope(module, program);
+  scope.routine(kernel);
+  // Decoding a routine adds those that it calls.
+  for (std::uint32_t index = 0; index < scope.functions().size(); ++index) {
+    load_routine(module, index, scope, program);
+  }
+  scope.place_dynamic_shared();
+  return program;
+}
+
+}  // namespace ws::emulator

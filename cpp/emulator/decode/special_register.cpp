@@ -1,0 +1,66 @@
+#include "emulator/decode/special_register.h"
+
+#include "emulator/lanes.h"
+
+namespace ws::emulator {
+namespace {
+
+using At = const ThreadPosition&;
+
+struct Entry {
+  std::string_view name;
+  std::uint32_t (*read)(At at, int axis);
+};
+
+std::uint32_t lane_of(At at) { return at.thread_in_block % warp_size; }
+LaneMask own_bit(At at) { return LaneMask{1} << lane_of(at); }
+std::uint32_t blocks_in_cluster(At at) {
+  return at.cluster_size[0] * at.cluster_size[1] * at.cluster_size[2];
+}
+
+constexpr Entry with_axes[] = {
+    {"%tid", [](At at, int axis) { return at.thread[axis]; }},
+    {"%ntid", [](At at, int axis) { return at.block_size[axis]; }},
+    {"%ctaid", [](At at, int axis) { return at.block[axis]; }},
+    {"%nctaid", [](At at, int axis) { return at.grid[axis]; }},
+    {"%clusterid", [](At at, int axis) { return at.block[axis] / at.cluster_size[axis]; }},
+    {"%nclusterid", [](At at, int axis) { return at.grid[axis] / at.cluster_size[axis]; }},
+    {"%cluster_ctaid", [](At at, int axis) { return at.block[axis] % at.cluster_size[axis]; }},
+    {"%cluster_nctaid", [](At at, int axis) { return at.cluster_size[axis]; }},
+};
+
+constexpr Entry scalars[] = {
+    {"%laneid", [](At at, int) { return lane_of(at); }},
+    {"%warpid", [](At at, int) { return at.thread_in_block / warp_size; }},
+    {"%nwarpid", [](At, int) { return 64U; }},
+    {"%smid", [](At at, int) { return at.multiprocessor; }},
+    {"%nsmid", [](At, int) { return multiprocessors; }},
+    {"%gridid", [](At, int) { return 1U; }},
+    {"%cluster_ctarank", [](At at, int) { return at.rank; }},
+    {"%cluster_nctarank", [](At at, int) { return blocks_in_cluster(at); }},
+    {"%is_explicit_cluster", [](At at, int) { return blocks_in_cluster(at) > 1 ? 1U : 0U; }},
+    {"%lanemask_eq", [](At at, int) { return own_bit(at); }},
+    {"%lanemask_lt", [](At at, int) { return own_bit(at) - 1; }},
+    {"%lanemask_le", [](At at, int) { return own_bit(at) * 2 - 1; }},
+    {"%lanemask_ge", [](At at, int) { return ~(own_bit(at) - 1); }},
+    {"%lanemask_gt", [](At at, int) { return ~(own_bit(at) * 2 - 1); }},
+    {"%dynamic_smem_size", [](At at, int) { return at.dynamic_shared_bytes; }},
+    {"%total_smem_size", [](At at, int) { return at.total_shared_bytes; }},
+};
+
+}  // namespace
+
+std::optional<SpecialRegister> find_special_register(std::string_view name) {
+  for (const Entry& entry : scalars) {
+    if (entry.name == name) return SpecialRegister{entry.read};
+  }
+  if (!name.ends_with(".x") && !name.ends_with(".y") && !name.ends_with(".z")) return std::nullopt;
+  for (const Entry& entry : with_axes) {
+    if (entry.name == name.substr(0, name.size() - 2)) {
+      return SpecialRegister{entry.read, name.back() - 'x'};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "emulator/emulation_error.h"
+
+namespace ws::emulator {
+
+/// Everything that a thread's special registers are computed from.
+struct ThreadPosition {
+  Dim3 grid;
+  Dim3 block_size;
+  Dim3 cluster_size;
+  Dim3 block;
+  Dim3 thread;
+  std::uint32_t thread_in_block = 0;
+  std::uint32_t rank = 0;
+  std::uint32_t multiprocessor = 0;
+  std::uint32_t dynamic_shared_bytes = 0;
+  std::uint32_t total_shared_bytes = 0;
+};
+
+/// A special register whose value is fixed for the life of a thread.
+struct SpecialRegister {
+  std::uint32_t (*read)(const ThreadPosition& at, int axis) = nullptr;
+  int axis = 0;
+};
+
+std::optional<SpecialRegister> find_special_register(std::string_view name);
+
+/// As many as an H100 has.
+inline constexpr std::uint32_t multiprocessors = 132;
+
+}  // namespace ws::emulator

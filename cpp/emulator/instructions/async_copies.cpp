@@ -1,0 +1,249 @@
+// `cp.async`, bulk copies without a tensor map, `st.async` and `red.async`.
+#include <algorithm>
+
+#include "emulator/instructions/bulk_completion.h"
+#include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/memory_operands.h"
+#include "emulator/instructions/reduction.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+constexpr std::uint64_t bulk_alignment = 16;
+
+struct LaneCopy {
+  int lane;
+  std::uint64_t to;
+  std::uint64_t from;
+  /// The rest of the destination is filled with zeros.
+  std::uint32_t source_bytes;
+};
+
+void start_cp_async(WarpState& state, LaneMask lanes, std::vector<LaneCopy> copies,
+                    std::size_t size) {
+  const Time operation = state.cp_async.issued() + 1;
+  issue_in_order(state, state.cp_async,
+                 [origin = Origin(state, lanes, 0), copies = std::move(copies), operation, size] {
+                   for (const LaneCopy& copy : copies) {
+                     origin.perform(
+                         origin.state->actor(Unit::cp_async), lane_bit(copy.lane), operation,
+                         [&copy, size](AsyncAccess& memory) {
+                           std::array<std::byte, 16> bytes{};
+                           if (copy.source_bytes != 0) {
+                             const auto source =
+                                 memory.read(Space::generic, copy.from, copy.source_bytes);
+                             std::copy(source.begin(), source.end(), bytes.begin());
+                           }
+                           memory.write(Space::generic, copy.to, std::span(bytes).first(size));
+                         });
+                   }
+                 });
+}
+
+Execute decode_cp_async(Decoder& in) {
+  in.expect_any({"ca", "cg"});
+  in.expect_any({"shared", "shared::cta"});
+  in.expect("global");
+  const bool has_policy = take_cache_hints(in);
+  const Address to = in.address(Space::shared);
+  const Address from = in.address(Space::global);
+  const auto size = static_cast<std::uint32_t>(in.immediate());
+  if (size != 4 && size != 8 && size != 16) in.fail("it copies 4, 8 or 16 bytes");
+  std::optional<Predicate> ignores_source;
+  std::optional<Slot> source_size;
+  if (in.next_is_predicate()) {
+    ignores_source = in.predicate();
+  } else if (in.operands_left() > (has_policy ? 1 : 0)) {
+    source_size = in.source(Type::u32);
+  }
+  skip_cache_policy(in, has_policy);
+  return [=](Warp& warp, LaneMask lanes) {
+    WarpState& state = warp.state();
+    std::vector<LaneCopy> copies;
+    for (const int lane : each_lane(lanes)) {
+      std::uint32_t bytes = source_size ? warp[*source_size][lane] : size;
+      if (ignores_source && ignores_source->of(warp, lane)) bytes = 0;
+      if (bytes > size) {
+        throw Fault(FaultKind::out_of_bounds,
+                    format("reads {} bytes for a copy of {}", bytes, size), lane);
+      }
+      copies.push_back({lane, checked_address(state, lane, to, size, size, true),
+                        bytes == 0 ? 0 : checked_address(state, lane, from, bytes, size, false),
+                        bytes});
+    }
+    start_cp_async(state, lanes, std::move(copies), size);
+  };
+}
+
+Execute decode_commit_group(Decoder& in) {
+  const auto queue =
+      in.mnemonic() == "cp.async.commit_group" ? &WarpState::cp_async : &WarpState::bulk_stores;
+  return [=](Warp& warp, LaneMask lanes) { (warp.state().*queue).commit(lanes); };
+}
+
+Execute decode_wait_group(Decoder& in) {
+  const bool waits_for_all = in.mnemonic() == "cp.async.wait_all";
+  const std::uint64_t pending = waits_for_all ? 0 : in.immediate();
+  return [=](Warp& warp, LaneMask lanes) {
+    WarpState& state = warp.state();
+    if (waits_for_all) state.cp_async.commit(lanes);
+    learn_completion(state, lanes, state.actor(Unit::cp_async),
+                     finish_groups(state.cp_async, lanes, pending));
+  };
+}
+
+Execute decode_arrive_after_copies(Decoder& in) {
+  const bool counts_itself = !in.accept("noinc");
+  in.type({Type::b64});
+  const Address address = in.address(in.space());
+  return [=](Warp& warp, LaneMask lanes) {
+    WarpState& state = warp.state();
+    for_each_value(warp[address.base], address.mask, lanes, [&](std::uint64_t, LaneMask alike) {
+      const int lane = first_lane(alike);
+      const MbarrierRef barrier(state, lane, address.space, address.of(warp, lane));
+      const int count = std::popcount(alike);
+      if (counts_itself) barrier->pending += count;
+      Knowledge copies;
+      copies.seen.raise(state.actor(Unit::cp_async), alike, state.cp_async.issued());
+      issue_in_order(state, state.cp_async, [=, origin = Origin(state, alike, 0)] {
+        barrier.arrive_for(origin, count, copies);
+      });
+    });
+  };
+}
+
+std::uint32_t bulk_size(Warp& warp, Slot size, int lane) {
+  const auto bytes = static_cast<std::uint32_t>(warp[size][lane]);
+  if (bytes % bulk_alignment != 0) {
+    throw Fault(
+        FaultKind::misaligned,
+        format("copies {} bytes in bulk, which is not a multiple of {}", bytes, bulk_alignment),
+        lane);
+  }
+  return bytes;
+}
+
+std::vector<std::byte> read_copy(AsyncAccess& memory, std::uint64_t from, std::size_t size) {
+  const auto bytes = memory.read(Space::generic, from, size);
+  return {bytes.begin(), bytes.end()};
+}
+
+struct BulkCopy {
+  Address to;
+  Address from;
+  Slot size = 0;
+  std::optional<Reduction> reduction;
+  bool has_policy = false;
+};
+
+Execute decode_bulk_to_shared(Decoder& in, const BulkCopy& copy) {
+  SharedTarget target{copy.to, in.address(copy.to.space)};
+  if (in.accept("multicast::cluster")) target.block_mask = in.source(Type::b16);
+  skip_cache_policy(in, copy.has_policy);
+  return [=](Warp& warp, LaneMask lanes) {
+    for (const int lane : each_lane(lanes)) {
+      const std::uint32_t size = bulk_size(warp, copy.size, lane);
+      const std::uint64_t from =
+          checked_address(warp.state(), lane, copy.from, size, bulk_alignment, false);
+      target.start(warp.state(), lane, size, bulk_alignment,
+                   [from, size, reduction = copy.reduction](AsyncAccess& memory, std::uint32_t to) {
+                     deliver(memory, Space::cluster, to, read_copy(memory, from, size), reduction);
+                   });
+    }
+  };
+}
+
+Execute decode_bulk_to_global(Decoder& in, const BulkCopy& copy) {
+  const bool is_masked = in.accept("cp_mask");
+  skip_cache_policy(in, copy.has_policy);
+  const Slot mask = is_masked ? in.source(Type::b16) : 0;
+  return [=](Warp& warp, LaneMask lanes) {
+    WarpState& state = warp.state();
+    for (const int lane : each_lane(lanes)) {
+      const std::uint32_t size = bulk_size(warp, copy.size, lane);
+      const std::uint64_t from =
+          checked_address(state, lane, copy.from, size, bulk_alignment, false);
+      const std::uint64_t to = checked_address(state, lane, copy.to, size, bulk_alignment, true);
+      const auto write = [=, kept = warp[mask][lane], reduction = copy.reduction](
+                             AsyncAccess& memory, std::span<const std::byte> bytes) {
+        if (!is_masked) return deliver(memory, Space::generic, to, bytes, reduction);
+        for (std::size_t i = 0; i < bytes.size(); ++i) {
+          if ((kept >> i % bulk_alignment & 1) != 0)
+            memory.write(Space::generic, to + i, bytes.subspan(i, 1));
+        }
+      };
+      start_bulk_store(
+          state, lane, [=](AsyncAccess& memory) { return read_copy(memory, from, size); }, write);
+    }
+  };
+}
+
+Execute decode_bulk(Decoder& in) {
+  BulkCopy copy{.has_policy = take_cache_hints(in)};
+  const Space to = in.space();
+  const Space from = in.space();
+  if (in.mnemonic() == "cp.reduce.async.bulk") {
+    take_strength(in);
+    in.accept("noftz");
+    copy.reduction = {Reduction::take_op(in), in.type()};
+  }
+  in.accept("weak");
+  in.expect(to == Space::global ? "bulk_group" : "mbarrier::complete_tx::bytes");
+  if (to != Space::global && to != Space::shared && to != Space::cluster)
+    in.fail("it needs a destination space");
+  copy.to = in.address(to);
+  copy.from = in.address(from);
+  copy.size = in.source(Type::u32);
+  return to == Space::global ? decode_bulk_to_global(in, copy) : decode_bulk_to_shared(in, copy);
+}
+
+Execute decode_bulk_wait(Decoder& in) {
+  const bool only_reads = in.accept("read");
+  const std::uint64_t pending = in.immediate();
+  return [=](Warp& warp, LaneMask lanes) {
+    wait_for_bulk_stores(warp.state(), lanes, pending, only_reads);
+  };
+}
+
+Execute decode_async_store(Decoder& in) {
+  take_strength(in);
+  in.expect("mbarrier::complete_tx::bytes");
+  const Space space = in.space();
+  Payload payload(in);
+  std::optional<Reduction> reduction;
+  if (in.mnemonic() == "red.async") reduction = {Reduction::take_op(in), payload.type()};
+  SharedTarget target{.destination = in.address(space), .proxy = 0};
+  payload.take_sources(in);
+  target.barrier = in.address(space);
+  return [=](Warp& warp, LaneMask lanes) {
+    const std::size_t size = payload.size();
+    for (const int lane : each_lane(lanes)) {
+      target.start(warp.state(), lane, size, size,
+                   [size, reduction, bytes = payload.gather(warp, lane)](AsyncAccess& memory,
+                                                                         std::uint32_t to) {
+                     deliver(memory, Space::cluster, to, std::span(bytes).first(size), reduction);
+                   });
+    }
+  };
+}
+
+}  // namespace
+
+Mnemonics async_copy_instructions() {
+  return {
+      {"cp.async", decode_cp_async},
+      {"cp.async.commit_group", decode_commit_group},
+      {"cp.async.wait_group", decode_wait_group},
+      {"cp.async.wait_all", decode_wait_group},
+      {"cp.async.mbarrier.arrive", decode_arrive_after_copies},
+      {"cp.async.bulk", decode_bulk},
+      {"cp.reduce.async.bulk", decode_bulk},
+      {"cp.async.bulk.commit_group", decode_commit_group},
+      {"cp.async.bulk.wait_group", decode_bulk_wait},
+      {"st.async", decode_async_store},
+      {"red.async", decode_async_store},
+  };
+}
+
+}  // namespace ws::emulator

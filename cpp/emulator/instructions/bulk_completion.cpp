@@ -1,0 +1,72 @@
+#include "emulator/instructions/bulk_completion.h"
+
+#include "support/text.h"
+
+namespace ws::emulator {
+
+std::uint64_t checked_address(WarpState& state, int lane, const Address& address,
+                              std::uint64_t size, std::uint64_t alignment, bool writes) {
+  Accessor memory(state);
+  memory.lane = lane;
+  return memory.locate(address.space, address.of(state.warp, lane), size, alignment, writes)
+      .address;
+}
+
+void SharedTarget::start(WarpState& state, int lane, std::uint64_t bytes, std::uint64_t alignment,
+                         const Copy& copy) const {
+  const auto to =
+      static_cast<std::uint32_t>(checked_address(state, lane, destination, bytes, alignment, true));
+  const auto signal = static_cast<std::uint32_t>(checked_address(state, lane, barrier, 8, 8, true));
+  const std::uint32_t signal_rank = signal >> shared_offset_bits;
+  const std::uint32_t pair_bit = signals_pair ? 1 : 0;
+  const LaneMask blocks = block_mask ? static_cast<std::uint16_t>(state.warp[*block_mask][lane])
+                                     : 1U << (to >> shared_offset_bits);
+  if (blocks >> state.machine.blocks_per_cluster != 0) {
+    throw Fault(FaultKind::out_of_bounds,
+                format("multicasts with the mask {} in a cluster of {} blocks", blocks,
+                       state.machine.blocks_per_cluster),
+                lane);
+  }
+  if (!block_mask && (signal_rank | pair_bit) != (to >> shared_offset_bits | pair_bit)) {
+    throw Fault(FaultKind::out_of_bounds,
+                format("copies into block {} of its cluster, but signals an mbarrier in block {}",
+                       to >> shared_offset_bits, signal_rank),
+                lane);
+  }
+  const Origin origin(state, lane_bit(lane), proxy);
+  for (const std::uint32_t rank : each_lane(blocks)) {
+    const std::uint32_t signalled = (rank & ~pair_bit) | (signal_rank & pair_bit);
+    MbarrierRef(state, lane, Space::cluster, cluster_address(signalled, signal))
+        .complete_later(origin, bytes,
+                        [copy, address = cluster_address(rank, to)](AsyncAccess& memory) {
+                          copy(memory, address);
+                        });
+  }
+}
+
+void start_bulk_store(WarpState& state, int lane,
+                      std::function<std::vector<std::byte>(AsyncAccess&)> read,
+                      std::function<void(AsyncAccess&, std::span<const std::byte>)> write) {
+  const Time operation = state.bulk_stores.issued() + 1;
+  state.unawaited_bulk_stores[lane] = {operation, state.flow.pc()};
+  issue_in_order(state, state.bulk_stores,
+                 [&state, origin = Origin(state, lane_bit(lane), Access::async_proxy), operation,
+                  read = std::move(read), write = std::move(write)] {
+                   std::vector<std::byte> bytes;
+                   origin.perform(state.actor(Unit::bulk_read), origin.issue.lanes, operation,
+                                  [&](AsyncAccess& memory) { bytes = read(memory); });
+                   origin.perform(state.actor(Unit::bulk_write), origin.issue.lanes, operation,
+                                  [&](AsyncAccess& memory) { write(memory, bytes); });
+                 });
+}
+
+void wait_for_bulk_stores(WarpState& state, LaneMask lanes, std::uint64_t pending_groups,
+                          bool only_reads) {
+  const LaneTimes due = finish_groups(state.bulk_stores, lanes, pending_groups);
+  std::erase_if(state.unawaited_bulk_stores,
+                [&](const auto& entry) { return entry.second.first <= due[entry.first]; });
+  learn_completion(state, lanes, state.actor(Unit::bulk_read), due);
+  if (!only_reads) learn_completion(state, lanes, state.actor(Unit::bulk_write), due);
+}
+
+}  // namespace ws::emulator

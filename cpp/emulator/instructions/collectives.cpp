@@ -1,0 +1,161 @@
+// Instructions in which the lanes of a warp exchange values. Of these, only `bar.warp.sync` and
+// `elect.sync` order memory.
+#include <cmath>
+
+#include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/reduction.h"
+#include "emulator/machine/meeting.h"
+#include "support/float_format.h"
+
+namespace ws::emulator {
+namespace {
+
+/// Takes the member mask. Each lane brings its value of `a`.
+Execute collective(Decoder& in, std::string_view purpose, Slot a, Conclusion conclude) {
+  const Slot members = in.source(Type::b32);
+  return [=, conclude = std::move(conclude)](Warp& warp, LaneMask lanes) {
+    meet(warp.state(), lanes, warp[members], purpose, warp[a], conclude);
+  };
+}
+
+void broadcast(Warp& warp, Slot d, LaneMask lanes, std::uint64_t value) {
+  for (const int lane : each_lane(lanes)) warp[d][lane] = value;
+}
+
+enum class Shuffle : std::uint8_t { up, down, butterfly, index };
+
+/// The lane to read, or none if it is out of range.
+std::optional<int> shuffle_source(Shuffle mode, int lane, std::uint32_t b, std::uint32_t c) {
+  const auto step = static_cast<int>(b & 31);
+  const auto segment = static_cast<int>(c >> 8 & 31);
+  const int first = lane & segment;
+  const int limit = first | (static_cast<int>(c & 31) & ~segment);
+  if (mode == Shuffle::up) return lane - step >= limit ? std::optional(lane - step) : std::nullopt;
+  const int source = mode == Shuffle::down        ? lane + step
+                     : mode == Shuffle::butterfly ? lane ^ step
+                                                  : first | (step & ~segment);
+  return source <= limit ? std::optional(source) : std::nullopt;
+}
+
+Execute decode_shfl(Decoder& in) {
+  in.expect("sync");
+  const std::string_view name = in.expect_any({"up", "down", "bfly", "idx"});
+  const Shuffle mode = name == "up"     ? Shuffle::up
+                       : name == "down" ? Shuffle::down
+                       : name == "bfly" ? Shuffle::butterfly
+                                        : Shuffle::index;
+  in.type({Type::b32});
+  const auto [d, p] = in.destination_pair();
+  const Slot a = in.source(Type::b32);
+  const Slot b = in.source(Type::b32);
+  const Slot c = in.source(Type::b32);
+  return collective(
+      in, "shfl.sync", a, [=, d = d, p = p](Warp& warp, LaneMask lanes, const Meeting& meeting) {
+        for (const int lane : each_lane(lanes)) {
+          const auto source = shuffle_source(mode, lane, warp[b][lane], warp[c][lane]);
+          // What an absent lane gives is undefined, but kernels may read it and throw it away.
+          const bool is_present = has_lane(meeting.arrived, source.value_or(lane));
+          warp[d][lane] = is_present ? meeting.values[source.value_or(lane)] : 0;
+          warp[p][lane] = source ? 1 : 0;
+        }
+      });
+}
+
+Execute decode_vote(Decoder& in) {
+  in.expect("sync");
+  const std::string_view mode = in.expect_any({"all", "any", "uni", "ballot"});
+  in.type({mode == "ballot" ? Type::b32 : Type::pred});
+  const Slot d = in.destination();
+  const Predicate a = in.predicate();
+  return collective(
+      in, "vote.sync", a.slot, [=](Warp& warp, LaneMask lanes, const Meeting& meeting) {
+        const LaneMask ballot =
+            lanes_holding(meeting.values, meeting.arrived, a.negated ? 0 : 1, 1);
+        const bool all = ballot == meeting.arrived;
+        const bool verdict = mode == "any" ? ballot != 0 : all || (mode == "uni" && ballot == 0);
+        broadcast(warp, d, lanes, mode == "ballot" ? ballot : static_cast<LaneMask>(verdict));
+      });
+}
+
+Execute decode_match(Decoder& in) {
+  in.expect("sync");
+  const bool all = in.expect_any({"any", "all"}) == "all";
+  const Type type = in.type({Type::b32, Type::b64});
+  const std::uint64_t mask = ~0ULL >> (64 - bits_of(type));
+  const auto [d, p] = in.destination_pair();
+  const Slot a = in.source(type);
+  return collective(
+      in, "match.sync", a, [=, d = d, p = p](Warp& warp, LaneMask lanes, const Meeting& meeting) {
+        for (const int lane : each_lane(lanes)) {
+          const LaneMask alike =
+              lanes_holding(meeting.values, meeting.arrived, meeting.values[lane] & mask, mask);
+          const bool unanimous = alike == meeting.arrived;
+          warp[d][lane] = all && !unanimous ? 0 : alike;
+          warp[p][lane] = unanimous ? 1 : 0;
+        }
+      });
+}
+
+Execute decode_redux(Decoder& in) {
+  in.expect("sync");
+  const Reduction reduction{Reduction::take_op(in),
+                            in.type({Type::u32, Type::s32, Type::b32, Type::f32})};
+  const bool is_f32 = reduction.type == Type::f32;
+  const std::uint64_t kept = is_f32 && in.accept("abs") ? ~formats::f32.sign_mask() : ~0ULL;
+  const bool propagates_nan = is_f32 && in.accept("NaN");
+  const Slot d = in.destination();
+  const Slot a = in.source(reduction.type);
+  return collective(in, "redux.sync", a, [=](Warp& warp, LaneMask lanes, const Meeting& meeting) {
+    std::optional<std::uint64_t> total;
+    for (const int lane : each_lane(meeting.arrived)) {
+      const std::uint64_t value = meeting.values[lane] & kept;
+      if (propagates_nan && std::isnan(decode(formats::f32, value))) {
+        return broadcast(warp, d, lanes, formats::f32.canonical_nan());
+      }
+      total = total ? reduction.combine(*total, value) : value;
+    }
+    broadcast(warp, d, lanes, *total);
+  });
+}
+
+Execute decode_elect(Decoder& in) {
+  in.expect("sync");
+  const auto [d, p] = in.destination_pair();
+  return collective(in, "elect.sync", d,
+                    [d = d, p = p](Warp& warp, LaneMask lanes, const Meeting& meeting) {
+                      const int leader = first_lane(meeting.arrived);
+                      warp.synchronize(meeting.arrived);
+                      broadcast(warp, d, lanes, leader);
+                      for (const int lane : each_lane(lanes))
+                        warp[p][lane] = lane == leader ? 1 : 0;
+                    });
+}
+
+Execute decode_warp_barrier(Decoder& in) {
+  in.expect("sync");
+  return collective(in, "bar.warp.sync", 0, [](Warp& warp, LaneMask, const Meeting& meeting) {
+    warp.synchronize(meeting.arrived);
+  });
+}
+
+Execute decode_activemask(Decoder& in) {
+  in.type({Type::b32});
+  const Slot d = in.destination();
+  return [=](Warp& warp, LaneMask lanes) { broadcast(warp, d, lanes, lanes); };
+}
+
+}  // namespace
+
+Mnemonics collective_instructions() {
+  return {
+      {"shfl", decode_shfl},
+      {"vote", decode_vote},
+      {"match", decode_match},
+      {"redux", decode_redux},
+      {"elect", decode_elect},
+      {"bar.warp", decode_warp_barrier},
+      {"activemask", decode_activemask},
+  };
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,55 @@
+// Modifiers and operands that many memory instructions share.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "emulator/decode/decoder.h"
+#include "emulator/machine/memory.h"
+
+namespace ws::emulator {
+
+/// Takes `.cta`, `.cluster`, `.gpu` or `.sys`.
+std::optional<Reach> take_scope(Decoder& in);
+/// Takes the semantics and scope. With neither, the access is weak.
+Strength take_strength(Decoder& in);
+
+/// Takes eviction priorities and prefetch sizes. True if a cache policy operand may follow.
+bool take_cache_hints(Decoder& in);
+void skip_cache_policy(Decoder& in, bool allowed);
+
+/// The registers of a scalar or vector, and how they lie in memory.
+class Payload {
+ public:
+  static constexpr std::size_t max_bytes = 32;
+  using Bytes = std::array<std::byte, max_bytes>;
+
+  /// Takes `.vN` and the type.
+  explicit Payload(Decoder& in);
+  void take_destinations(Decoder& in);
+  void take_sources(Decoder& in);
+
+  [[nodiscard]] Type type() const { return type_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  /// One lane's registers, in the first `size()` bytes.
+  [[nodiscard]] Bytes gather(Warp& warp, int lane) const;
+  void scatter(Warp& warp, int lane, const std::byte* bytes) const;
+
+ private:
+  void set_slots(const std::vector<Slot>& slots);
+
+  std::size_t count_ = 1;
+  Type type_;
+  std::size_t size_;
+  std::size_t slot_bytes_;
+  /// The sign bit of a signed type, which a load extends.
+  std::uint64_t sign_ = 0;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace ws::emulator

@@ -1,0 +1,187 @@
+// `mov`, and the instructions that convert or inspect addresses.
+#include "emulator/decode/scope.h"
+#include "emulator/instructions/instruction_set.h"
+#include "emulator/machine/async_access.h"
+#include "emulator/machine/state.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+template <class Function>
+Execute map_lanes(Slot d, Slot a, Function function) {
+  return [=](Warp& warp, LaneMask lanes) {
+    for (const int lane : each_lane(lanes)) warp[d][lane] = function(warp[a][lane]);
+  };
+}
+
+int part_bits(Decoder& in, Type type, std::size_t parts) {
+  if (parts != 1 && parts != 2 && parts != 4) in.fail("it packs one, two or four values");
+  const int bits = bits_of(type) / static_cast<int>(parts);
+  if (bits < 8 || bits > 64) in.fail(format(".{} does not split into {}", name_of(type), parts));
+  return bits;
+}
+
+Execute decode_unpack(Decoder& in, Type type) {
+  const std::vector<Slot> parts = in.destinations();
+  const Slot whole = in.source(type);
+  const int bits = part_bits(in, type, parts.size());
+  return [=](Warp& warp, LaneMask lanes) {
+    for (const int lane : each_lane(lanes)) {
+      const std::array halves{warp[whole][lane], type == Type::b128 ? warp[whole + 1][lane] : 0};
+      for (std::size_t i = 0; i < parts.size(); ++i) {
+        warp[parts[i]][lane] = halves[i * bits / 64] >> (i * bits % 64);
+      }
+    }
+  };
+}
+
+Execute decode_pack(Decoder& in, Type type, Slot whole) {
+  const int bits = part_bits(in, type, in.peek()->items.size());
+  const std::vector<Slot> parts = in.sources(bits == 64 ? Type::b64 : Type::b32);
+  return [=](Warp& warp, LaneMask lanes) {
+    for (const int lane : each_lane(lanes)) {
+      std::array<std::uint64_t, 2> halves{};
+      for (std::size_t i = 0; i < parts.size(); ++i) {
+        halves[i * bits / 64] |= (warp[parts[i]][lane] & ~0ULL >> (64 - bits)) << (i * bits % 64);
+      }
+      warp[whole][lane] = halves[0];
+      if (type == Type::b128) warp[whole + 1][lane] = halves[1];
+    }
+  };
+}
+
+// The emulator has no time. Its clocks tick with every reading, and with every round.
+Execute decode_clock(Slot d, int shift) {
+  return [=](Warp& warp, LaneMask lanes) {
+    Machine& machine = warp.state().machine;
+    machine.activity.changed_anything = true;
+    const std::uint64_t now = (machine.round << 10) + ++machine.clock_readings;
+    for (const int lane : each_lane(lanes)) warp[d][lane] = now >> shift;
+  };
+}
+
+Execute decode_mov(Decoder& in) {
+  const Type type = in.type();
+  if (in.next_is_vector()) return decode_unpack(in, type);
+  const Slot d = in.destination(type);
+  if (in.next_is_vector()) return decode_pack(in, type, d);
+  const Operand& source = in.next_operand();
+  if (source.name.starts_with("%clock") || source.name.starts_with("%globaltimer")) {
+    return decode_clock(d, source.name.ends_with("_hi") ? 32 : 0);
+  }
+  if (source.negated && type == Type::pred) {
+    const Slot a = in.source_of({.kind = Operand::Kind::name, .name = source.name}, type);
+    return map_lanes(d, a, [](std::uint64_t value) { return ~value & 1; });
+  }
+  const Slot a = in.source_of(source, type);
+  Instruction& instruction = in.instruction();
+  if (instruction.reads.size() == 1 && instruction.writes.size() == 1) {
+    instruction.role = Instruction::Role::copy;
+  }
+  return [=, slots = type == Type::b128 ? 2 : 1](Warp& warp, LaneMask lanes) {
+    for (int i = 0; i < slots; ++i) {
+      if (lanes == all_lanes) {
+        warp[d + i] = warp[a + i];
+        continue;
+      }
+      for (const int lane : each_lane(lanes)) warp[d + i][lane] = warp[a + i][lane];
+    }
+  };
+}
+
+Space take_named_space(Decoder& in) {
+  const Space space = in.space();
+  if (space == Space::generic) in.fail("it needs a state space");
+  return space;
+}
+
+Execute decode_cvta(Decoder& in) {
+  const bool to_space = in.accept("to");
+  const Space space = take_named_space(in);
+  const Type type = in.type({Type::u32, Type::u64});
+  const Slot d = in.destination();
+  const Slot a = in.source(type);
+  const bool is_shared = space == Space::shared || space == Space::cluster;
+  // Other spaces share their addresses with the generic one.
+  if (!is_shared && space != Space::local)
+    return map_lanes(d, a, [](std::uint64_t address) { return address; });
+  const std::uint64_t base = to_space ? 0 : area_base(is_shared ? Area::shared : Area::local);
+  return map_lanes(
+      d, a, [=](std::uint64_t address) { return base + static_cast<std::uint32_t>(address); });
+}
+
+bool lies_in(Space space, std::uint64_t address, std::uint32_t rank) {
+  const Area area = area_of(address);
+  switch (space) {
+    case Space::shared:
+      return area == Area::shared &&
+             static_cast<std::uint32_t>(address) >> shared_offset_bits == rank;
+    case Space::cluster:
+      return area == Area::shared;
+    case Space::local:
+      return area == Area::local;
+    case Space::constant:
+      return area == Area::constants;
+    case Space::param:
+      return area == Area::parameters;
+    default:
+      return area == Area::arrays || area == Area::globals || area == Area::parameters;
+  }
+}
+
+Execute decode_isspacep(Decoder& in) {
+  const Space space = take_named_space(in);
+  const Slot p = in.destination();
+  const Slot a = in.source(Type::u64);
+  return [=](Warp& warp, LaneMask lanes) {
+    for (const int lane : each_lane(lanes)) {
+      warp[p][lane] = lies_in(space, warp[a][lane], warp.state().block.rank) ? 1 : 0;
+    }
+  };
+}
+
+Execute decode_mapa(Decoder& in) {
+  const std::uint64_t base = in.accept("shared::cluster") ? 0 : area_base(Area::shared);
+  const Type type = in.type({Type::u32, Type::u64});
+  const Slot d = in.destination();
+  const Slot a = in.source(type);
+  const Slot rank = in.source(Type::u32);
+  return [=](Warp& warp, LaneMask lanes) {
+    for (const int lane : each_lane(lanes)) {
+      warp[d][lane] = base + cluster_address(warp[rank][lane], warp[a][lane]);
+    }
+  };
+}
+
+Execute decode_getctarank(Decoder& in) {
+  in.accept("shared::cluster");
+  const Type type = in.type({Type::u32, Type::u64});
+  const Slot d = in.destination();
+  return map_lanes(d, in.source(type),
+                   [](std::uint32_t address) { return address >> shared_offset_bits; });
+}
+
+// A cache policy is opaque, and the emulator has no cache to apply it to.
+Execute decode_createpolicy(Decoder& in) {
+  while (in.accept_prefix("")) {
+  }
+  const Slot d = in.destination();
+  while (in.operands_left() != 0) in.next_operand();
+  return map_lanes(d, d, [](std::uint64_t) { return 0; });
+}
+
+}  // namespace
+
+Mnemonics move_instructions() {
+  return {
+      {"mov", decode_mov},
+      {"cvta", decode_cvta},
+      {"isspacep", decode_isspacep},
+      {"mapa", decode_mapa},
+      {"getctarank", decode_getctarank},
+      {"createpolicy", decode_createpolicy},
+  };
+}
+
+}  // namespace ws::emulator

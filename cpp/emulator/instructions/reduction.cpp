@@ -1,0 +1,103 @@
+#include "emulator/instructions/reduction.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <cstring>
+
+#include "support/float_format.h"
+
+namespace ws::emulator {
+namespace {
+
+using Op = Reduction::Op;
+
+const FloatFormat& format_of(Type type) {
+  if (type == Type::f16 || type == Type::f16x2) return formats::f16;
+  if (type == Type::bf16 || type == Type::bf16x2) return formats::bf16;
+  return type == Type::f64 ? formats::f64 : formats::f32;
+}
+
+double extremum(bool is_max, double a, double b) {
+  if (std::isnan(a)) return b;
+  if (std::isnan(b)) return a;
+  const bool a_is_less = a == b ? std::signbit(a) : a < b;
+  return a_is_less != is_max ? a : b;
+}
+
+// A double is wide enough that rounding a narrower sum through it changes nothing.
+std::uint64_t combine_floats(const Reduction& reduction, std::uint64_t old, std::uint64_t operand) {
+  const FloatFormat& format = format_of(reduction.type);
+  const auto flush = [&](double value) {
+    const bool flushes = reduction.flushes_f32 && &format == &formats::f32;
+    return flushes && std::fabs(value) < FLT_MIN ? std::copysign(0.0, value) : value;
+  };
+  const double a = flush(decode(format, old));
+  const double b = flush(decode(format, operand));
+  const double result =
+      reduction.op == Op::add ? flush(a + b) : extremum(reduction.op == Op::max, a, b);
+  if (std::isnan(result) && &format != &formats::f64) return format.canonical_nan();
+  return encode(format, result);
+}
+
+}  // namespace
+
+Op Reduction::take_op(Decoder& in) {
+  // In the order of `Op`.
+  const std::initializer_list<std::string_view> names{"add", "min", "max", "inc", "dec",
+                                                      "and", "or",  "xor", "exch"};
+  return static_cast<Op>(std::find(names.begin(), names.end(), in.expect_any(names)) -
+                         names.begin());
+}
+
+std::uint64_t Reduction::combine(std::uint64_t old, std::uint64_t operand) const {
+  const std::uint64_t mask = ~0ULL >> (64 - bits_of(type));
+  const std::uint64_t a = old & mask;
+  const std::uint64_t b = operand & mask;
+  if (is_float(type) && op <= Op::max) return combine_floats(*this, a, b);
+  const std::uint64_t sign = is_signed(type) ? mask / 2 + 1 : 0;
+  switch (op) {
+    case Op::add:
+      return a + b;
+    case Op::min:
+      return (a ^ sign) < (b ^ sign) ? a : b;
+    case Op::max:
+      return (a ^ sign) > (b ^ sign) ? a : b;
+    case Op::inc:
+      return a >= b ? 0 : a + 1;
+    case Op::dec:
+      return a == 0 || a > b ? b : a - 1;
+    case Op::bit_and:
+      return a & b;
+    case Op::bit_or:
+      return a | b;
+    case Op::bit_xor:
+      return a ^ b;
+    default:
+      return b;
+  }
+}
+
+void Reduction::apply(std::span<std::byte> memory, const std::byte* operands) const {
+  Reduction element = *this;
+  if (type == Type::f16x2) element.type = Type::f16;
+  if (type == Type::bf16x2) element.type = Type::bf16;
+  if (type == Type::b128) element.type = Type::b64;
+  const std::size_t size = (bits_of(element.type) + 7) / 8;
+  for (std::size_t at = 0; at + size <= memory.size(); at += size) {
+    std::uint64_t old = 0;
+    std::uint64_t operand = 0;
+    std::memcpy(&old, &memory[at], size);
+    std::memcpy(&operand, operands + at, size);
+    const std::uint64_t result = element.combine(old, operand);
+    std::memcpy(&memory[at], &result, size);
+  }
+}
+
+void deliver(AsyncAccess& memory, Space space, std::uint64_t to, std::span<const std::byte> bytes,
+             const std::optional<Reduction>& reduction) {
+  if (!reduction) return memory.write(space, to, bytes);
+  reduction->apply(memory.update(space, to, bytes.size()), bytes.data());
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,189 @@
+#include "emulator/instructions/tensor_box.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "emulator/addresses.h"
+#include "emulator/fault.h"
+#include "support/float_format.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+using Swizzle = TensorMapSwizzle;
+
+constexpr std::uint32_t chunk_bytes = 16;
+constexpr std::uint64_t max_box_bytes = 256 << 10;
+
+bool is_padded(TensorMapType type) {
+  return type == TensorMapType::u4_align16 || type == TensorMapType::u6_align16;
+}
+
+std::uint32_t span_of(Swizzle swizzle) {
+  if (swizzle == Swizzle::none) return chunk_bytes;
+  return swizzle == Swizzle::b32 ? 32 : swizzle == Swizzle::b64 ? 64 : 128;
+}
+
+// The pattern is a function of the absolute address, so a weakly aligned tile starts partway into
+// it.
+std::uint32_t swizzled(Swizzle swizzle, std::uint32_t address) {
+  const std::uint32_t line = address >> 7;
+  if (swizzle == Swizzle::b128_atom32) return address ^ (line % 4 * 32);
+  if (swizzle == Swizzle::b128_atom64) return address ^ (line % 2 * 64);
+  return address ^ (line * chunk_bytes % span_of(swizzle));
+}
+
+void fill_with_nan(std::span<std::byte> bytes) {
+  // The hardware repeats these 16 bits, which make a NaN in every floating-point type.
+  constexpr std::uint16_t pattern = 0x7ff7;
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof pattern) {
+    std::memcpy(&bytes[at], &pattern, sizeof pattern);
+  }
+}
+
+void round_to_tf32(std::span<std::byte> bytes) {
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof(float)) {
+    std::uint32_t bits = 0;
+    std::memcpy(&bits, &bytes[at], sizeof bits);
+    const double value = decode(formats::f32, bits);
+    bits = std::isnan(value) ? formats::tf32.canonical_nan() : encode(formats::tf32, value);
+    std::memcpy(&bytes[at], &bits, sizeof bits);
+  }
+}
+
+}  // namespace
+
+TensorBox::TensorBox(const TensorMap& map, std::span<const std::int32_t> coordinates,
+                     bool four_rows, bool stores)
+    : map_(map), row_bytes_(std::uint64_t{map.box[0]} * bits_of(map.type) / 8) {
+  if (map.interleave != TensorMapInterleave::none || map.swizzle == Swizzle::b128_atom32_flip8 ||
+      (stores && is_padded(map.type))) {
+    throw Fault(FaultKind::unsupported,
+                "uses a tensor map with interleaving or an 8-byte flip, or stores a padded type");
+  }
+  const std::int64_t bits = bits_of(map.type);
+  const std::int64_t column = coordinates[0];
+  if (column * bits % (chunk_bytes * 8) != 0) {
+    throw Fault(
+        FaultKind::misaligned,
+        format(
+            "starts a tensor copy at column {}, which is not a multiple of {} bytes into the row",
+            column, chunk_bytes));
+  }
+  if (stores && *std::min_element(coordinates.begin(), coordinates.end()) < 0) {
+    throw Fault(FaultKind::out_of_bounds,
+                format("stores a box at the negative coordinates ({})", join(coordinates, ", ")));
+  }
+  const std::int64_t first = std::max<std::int64_t>(column, 0);
+  const std::int64_t end = std::min<std::int64_t>(column + map.box[0], map.sizes[0]);
+  if (first < end) {
+    skipped_bytes_ = (first - column) * bits / 8;
+    valid_bytes_ = (end - first) * bits / 8;
+    first_column_byte_ = first * bits / 8;
+  }
+  if (!four_rows) {
+    add_tile_rows(coordinates);
+    return;
+  }
+  if (map.box[1] != 1)
+    throw Fault(FaultKind::trap, "moves four rows with a box that is not one row high");
+  for (const std::int64_t row : coordinates.subspan(1)) add_row(std::array{column, row});
+}
+
+void TensorBox::add_row(std::span<const std::int64_t> coordinates) {
+  if (bytes() >= max_box_bytes) {
+    throw Fault(FaultKind::out_of_bounds, "copies a box that is larger than shared memory");
+  }
+  std::optional<std::uint64_t>& row = rows_.emplace_back();
+  std::uint64_t address = map_.address + first_column_byte_;
+  for (std::uint32_t axis = 1; axis < map_.rank; ++axis) {
+    if (static_cast<std::uint64_t>(coordinates[axis]) >= map_.sizes[axis]) return;
+    address += coordinates[axis] * map_.strides[axis - 1];
+  }
+  if (valid_bytes_ != 0) row = address;
+}
+
+void TensorBox::add_tile_rows(std::span<const std::int32_t> origin) {
+  std::vector<std::int64_t> at(origin.begin(), origin.end());
+  while (true) {
+    add_row(at);
+    std::uint32_t axis = 1;
+    for (; axis < map_.rank; ++axis) {
+      at[axis] += map_.element_strides[axis];
+      if (at[axis] - origin[axis] < map_.box[axis]) break;
+      at[axis] = origin[axis];
+    }
+    if (axis == map_.rank) return;
+  }
+}
+
+Reduction TensorBox::reduction(Reduction::Op op) const {
+  // In the order of `TensorMapType`.
+  constexpr std::array types{Type::u8,  Type::u16, Type::u32, Type::s32,  Type::u64, Type::s64,
+                             Type::f16, Type::f32, Type::f64, Type::bf16, Type::f32, Type::f32,
+                             Type::f32, Type::u8,  Type::u8,  Type::u8};
+  return {op, types[static_cast<std::size_t>(map_.type)],
+          map_.type == TensorMapType::f32_ftz || map_.type == TensorMapType::tf32_ftz};
+}
+
+std::vector<std::byte> TensorBox::read_global(AsyncAccess& memory) const {
+  std::vector<std::byte> dense(bytes());
+  if (map_.fill_with_nan) fill_with_nan(dense);
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    if (!rows_[row]) continue;
+    const auto source = memory.read(Space::global, *rows_[row], valid_bytes_);
+    const auto target = std::span(dense).subspan(row * row_bytes_ + skipped_bytes_, valid_bytes_);
+    std::copy(source.begin(), source.end(), target.begin());
+    if (map_.type == TensorMapType::tf32 || map_.type == TensorMapType::tf32_ftz)
+      round_to_tf32(target);
+  }
+  return dense;
+}
+
+void TensorBox::write_global(AsyncAccess& memory, std::span<const std::byte> dense,
+                             const std::optional<Reduction>& reduction) const {
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    if (!rows_[row]) continue;
+    deliver(memory, Space::global, *rows_[row],
+            dense.subspan(row * row_bytes_ + skipped_bytes_, valid_bytes_), reduction);
+  }
+}
+
+template <class Visit>
+void TensorBox::for_each_piece(std::uint32_t base, const Visit& visit) const {
+  // Sixteen padded values take a whole chunk of shared memory.
+  const std::uint32_t piece = is_padded(map_.type) ? 2 * bits_of(map_.type) : chunk_bytes;
+  const std::uint32_t pitch = align_up(row_bytes_ / piece * chunk_bytes, span_of(map_.swizzle));
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    for (std::uint32_t chunk = 0; chunk * piece < row_bytes_; ++chunk) {
+      visit(swizzled(map_.swizzle, base + row * pitch + chunk * chunk_bytes),
+            row * row_bytes_ + chunk * piece, piece);
+    }
+  }
+}
+
+std::vector<std::byte> TensorBox::read_shared(AsyncAccess& memory, std::uint32_t base) const {
+  std::vector<std::byte> dense(bytes());
+  for_each_piece(base, [&](std::uint32_t address, std::size_t offset, std::size_t size) {
+    // What would be clipped need never have been written.
+    const std::size_t column = offset % row_bytes_;
+    if (!rows_[offset / row_bytes_] || column >= valid_bytes_) return;
+    const auto piece =
+        memory.read(Space::cluster, address, std::min<std::size_t>(size, valid_bytes_ - column));
+    std::copy(piece.begin(), piece.end(), &dense[offset]);
+  });
+  return dense;
+}
+
+void TensorBox::write_shared(AsyncAccess& memory, std::uint32_t base,
+                             std::span<const std::byte> dense) const {
+  for_each_piece(base, [&](std::uint32_t address, std::size_t offset, std::size_t size) {
+    std::array<std::byte, chunk_bytes> chunk{};
+    std::memcpy(chunk.data(), &dense[offset], size);
+    memory.write(Space::cluster, address, chunk);
+  });
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,191 @@
+// Copies through a tensor map, and the instructions that edit a map.
+#include <cstring>
+
+#include "emulator/instructions/bulk_completion.h"
+#include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/memory_operands.h"
+#include "emulator/instructions/tensor_box.h"
+#include "emulator/tensor_map.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+constexpr std::uint64_t map_alignment = 64;
+constexpr std::uint64_t tile_alignment = 128;
+
+Location locate_map(Accessor& memory, int lane, const Address& address, bool writes) {
+  memory.act_as(lane);
+  return memory.locate(address.space, address.of(memory.state.warp, lane), sizeof(PackedTensorMap),
+                       map_alignment, writes);
+}
+
+PackedTensorMap read_map(const Location& location) {
+  PackedTensorMap packed;
+  std::memcpy(&packed, location.data, sizeof packed);
+  return packed;
+}
+
+/// `[map, {coordinates}]`.
+class BoxOperand {
+ public:
+  BoxOperand(Decoder& in, bool stores) : stores_(stores) {
+    rank_ = in.expect_any({"1d", "2d", "3d", "4d", "5d"})[0] - '0';
+    four_rows_ = in.accept(stores ? "tile::scatter4" : "tile::gather4");
+    in.accept("tile");
+    if (in.accept_prefix("im2col")) in.fail("im2col modes are not emulated");
+    std::tie(map_, coordinates_) = in.address_with_coordinates();
+    if (coordinates_.size() != (four_rows_ ? 5 : rank_) || (four_rows_ && rank_ != 2)) {
+      in.fail("the number of coordinates does not fit the rank");
+    }
+  }
+
+  [[nodiscard]] std::shared_ptr<const TensorBox> of(WarpState& state, int lane) const {
+    Accessor memory(state);
+    const TensorMap map = unpack(read_map(locate_map(memory, lane, map_, false)));
+    if (map.rank != rank_) {
+      throw Fault(FaultKind::trap,
+                  format("makes a {}d copy with a tensor map of rank {}", rank_, map.rank), lane);
+    }
+    std::vector<std::int32_t> coordinates;
+    coordinates.reserve(coordinates_.size());
+    for (const Slot slot : coordinates_)
+      coordinates.push_back(static_cast<std::int32_t>(state.warp[slot][lane]));
+    return std::make_shared<const TensorBox>(map, coordinates, four_rows_, stores_);
+  }
+
+ private:
+  bool stores_;
+  std::uint32_t rank_;
+  bool four_rows_;
+  Address map_;
+  std::vector<Slot> coordinates_;
+};
+
+Execute decode_tensor_load(Decoder& in, Space space) {
+  in.expect("global");
+  in.expect("mbarrier::complete_tx::bytes");
+  const bool has_policy = take_cache_hints(in);
+  SharedTarget target{
+      .destination = in.address(space),
+      .signals_pair = in.accept_any({"cta_group::1", "cta_group::2"}) == "cta_group::2"};
+  const BoxOperand operand(in, false);
+  target.barrier = in.address(target.signals_pair ? Space::cluster : space);
+  if (in.accept("multicast::cluster")) target.block_mask = in.source(Type::b16);
+  skip_cache_policy(in, has_policy);
+  return [=](Warp& warp, LaneMask lanes) {
+    for (const int lane : each_lane(lanes)) {
+      const auto box = operand.of(warp.state(), lane);
+      target.start(warp.state(), lane, box->bytes(), tile_alignment,
+                   [box](AsyncAccess& memory, std::uint32_t to) {
+                     box->write_shared(memory, to, box->read_global(memory));
+                   });
+    }
+  };
+}
+
+Execute decode_tensor_store(Decoder& in) {
+  in.expect_any({"shared::cta", "shared"});
+  in.expect("bulk_group");
+  const bool has_policy = take_cache_hints(in);
+  std::optional<Reduction::Op> op;
+  if (in.mnemonic() == "cp.reduce.async.bulk.tensor") op = Reduction::take_op(in);
+  const BoxOperand operand(in, true);
+  const Address source = in.address(Space::shared);
+  skip_cache_policy(in, has_policy);
+  return [=](Warp& warp, LaneMask lanes) {
+    for (const int lane : each_lane(lanes)) {
+      const auto box = operand.of(warp.state(), lane);
+      const auto from = static_cast<std::uint32_t>(
+          checked_address(warp.state(), lane, source, box->bytes(), tile_alignment, false));
+      start_bulk_store(
+          warp.state(), lane, [=](AsyncAccess& memory) { return box->read_shared(memory, from); },
+          [=](AsyncAccess& memory, std::span<const std::byte> dense) {
+            box->write_global(memory, dense,
+                              op ? std::optional(box->reduction(*op)) : std::nullopt);
+          });
+    }
+  };
+}
+
+Execute decode_tensor_copy(Decoder& in) {
+  const Space to = in.space();
+  if (to == Space::global) return decode_tensor_store(in);
+  if (in.mnemonic() != "cp.async.bulk.tensor" || (to != Space::shared && to != Space::cluster)) {
+    in.fail("it has the wrong destination space");
+  }
+  return decode_tensor_load(in, to);
+}
+
+void replace_field(PackedTensorMap& map, std::string_view field, std::size_t axis,
+                   std::uint64_t value) {
+  // The instruction numbers three types differently from the driver.
+  constexpr std::array<std::uint8_t, 16> driver_types{0,  1, 2, 3,  4,  5,  6,  7,
+                                                      10, 8, 9, 11, 12, 13, 14, 15};
+  const auto narrow = static_cast<std::uint32_t>(value);
+  if (field == "global_address") map.address = value;
+  if (field == "rank") map.rank = narrow + 1;
+  if (field == "box_dim") map.box[axis] = narrow;
+  if (field == "global_dim") map.sizes[axis] = narrow;
+  if (field == "global_stride" && axis < map.strides.size()) map.strides[axis] = value;
+  if (field == "element_stride") map.element_strides[axis] = narrow;
+  if (field == "elemtype") map.type = driver_types[narrow % driver_types.size()];
+  if (field == "interleave_layout") map.interleave = narrow;
+  if (field == "swizzle_mode") map.swizzle = narrow;
+  if (field == "fill_mode") map.fill_with_nan = narrow;
+}
+
+Execute decode_replace(Decoder& in) {
+  in.expect("tile");
+  in.expect("b1024");
+  const auto per_axis = in.accept_any({"box_dim", "global_dim", "global_stride", "element_stride"});
+  const std::string_view field =
+      per_axis ? *per_axis
+               : in.expect_any({"global_address", "rank", "elemtype", "interleave_layout",
+                                "swizzle_mode", "fill_mode"});
+  const Type type = in.type({Type::b32, Type::b64});
+  const Address address = in.address(in.space());
+  const std::size_t axis = per_axis ? in.immediate() : 0;
+  if (axis >= TensorMap::max_rank) in.fail("a tensor has at most five dimensions");
+  const Slot value = in.source(type);
+  return [=](Warp& warp, LaneMask lanes) {
+    Accessor memory(warp.state());
+    for (const int lane : each_lane(lanes)) {
+      const Location location = locate_map(memory, lane, address, true);
+      memory.touch(location, sizeof(PackedTensorMap), Access::writes);
+      PackedTensorMap map = read_map(location);
+      replace_field(map, field, axis, warp[value][lane]);
+      std::memcpy(location.data, &map, sizeof map);
+    }
+  };
+}
+
+Execute decode_copy_map(Decoder& in) {
+  for (const auto* modifier : {"global", "shared::cta", "tensormap::generic", "sync", "aligned"})
+    in.expect(modifier);
+  take_strength(in);
+  in.require_whole_warp();
+  const Address to = in.address(Space::global);
+  const Address from = in.address(Space::shared);
+  if (in.immediate() != sizeof(PackedTensorMap)) in.fail("a tensor map has 128 bytes");
+  return [=](Warp& warp, LaneMask lanes) {
+    warp.synchronize(lanes);
+    PackedTensorMap map;
+    warp.load(0, from.space, from.of(warp, 0), std::as_writable_bytes(std::span(&map, 1)));
+    warp.store(0, to.space, to.of(warp, 0), std::as_bytes(std::span(&map, 1)));
+    warp.synchronize(lanes);
+  };
+}
+
+}  // namespace
+
+Mnemonics tensor_copy_instructions() {
+  return {
+      {"cp.async.bulk.tensor", decode_tensor_copy},
+      {"cp.reduce.async.bulk.tensor", decode_tensor_copy},
+      {"tensormap.replace", decode_replace},
+      {"tensormap.cp_fenceproxy", decode_copy_map},
+  };
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,109 @@
+#include "emulator/launch.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "arch/target.h"
+#include "emulator/machine/scheduler.h"
+#include "emulator/machine/state.h"
+#include "support/error.h"
+
+namespace ws::emulator {
+namespace {
+
+constexpr Dim3 max_grid{0x7fff'ffff, 65535, 65535};
+constexpr Dim3 max_block{1024, 1024, 64};
+constexpr std::uint64_t max_register_bytes = std::uint64_t{4} << 30;
+
+std::string shape(const Dim3& size) { return format("({})", join(size, ", ")); }
+
+template <class... Values>
+void require(bool holds, std::string_view rule, const Values&... values) {
+  if (!holds) throw ArgumentError(format(rule, values...));
+}
+
+// PTX for a GPU older than any target also runs on the oldest.
+Target target_of(const Program& program) {
+  Target found = all_targets().front();
+  for (const Target& target : all_targets()) {
+    if (target.sm <= program.sm) found = target;
+  }
+  return found;
+}
+
+void check_arguments(const Program& program, const Launch& launch) {
+  require(launch.arguments.size() == program.parameters.size(),
+          "{} takes {} arguments, but {} were given", program.routines[0].name,
+          program.parameters.size(), launch.arguments.size());
+  for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
+    require(launch.arguments[i].size() == program.parameters[i].bytes,
+            "parameter {} ({}) takes {} bytes, but its argument has {}", i,
+            program.parameters[i].name, program.parameters[i].bytes, launch.arguments[i].size());
+  }
+}
+
+void check_block(const Program& program, const Dim3& block) {
+  for (int axis = 0; axis < 3; ++axis) {
+    require(block[axis] >= 1 && block[axis] <= max_block[axis],
+            "the block is {}, but must lie within {}", shape(block), shape(max_block));
+  }
+  const std::uint64_t limit = std::min<std::uint64_t>(
+      kMaxThreadsPerBlock, volume(program.largest_block.value_or(max_block)));
+  require(volume(block) <= limit, "the block has {} threads, but this kernel allows {}",
+          volume(block), limit);
+  require(block == program.required_block.value_or(block),
+          "the block is {}, but this kernel requires {}", shape(block),
+          shape(program.required_block.value_or(block)));
+}
+
+Dim3 choose_cluster(const Program& program, const Launch& launch) {
+  const Dim3 cluster = program.required_cluster.value_or(launch.cluster);
+  require(launch.cluster == cluster || launch.cluster == Dim3{1, 1, 1},
+          "the cluster is {}, but this kernel requires {}", shape(launch.cluster), shape(cluster));
+  // Portable PTX for an older GPU runs in clusters on a newer one.
+  const std::uint32_t limit = Target{.sm = 90}.max_blocks_per_cluster();
+  for (int axis = 0; axis < 3; ++axis) {
+    require(launch.grid[axis] <= max_grid[axis], "the grid is {}, but must lie within {}",
+            shape(launch.grid), shape(max_grid));
+    require(cluster[axis] >= 1 && cluster[axis] <= limit && volume(cluster) <= limit,
+            "the cluster is {}, but must have 1 to {} blocks", shape(cluster), limit);
+    require(launch.grid[axis] % cluster[axis] == 0,
+            "the grid {} is not a multiple of the cluster {}", shape(launch.grid), shape(cluster));
+  }
+  return cluster;
+}
+
+void check_resources(const Program& program, const Launch& launch, const Dim3& cluster) {
+  std::uint64_t shared = launch.shared_bytes;
+  for (const Extent& variable : program.shared_variables) shared += variable.bytes;
+  const Target target = target_of(program);
+  require(shared <= static_cast<std::uint64_t>(target.max_shared_bytes_per_block()),
+          "the kernel needs {} bytes of shared memory, but {} has {}", shared, program.target,
+          target.max_shared_bytes_per_block());
+
+  const std::uint64_t warps = align_up(volume(launch.block), warp_size) / warp_size;
+  const std::uint64_t registers = program.slots * sizeof(Lanes) * warps * volume(cluster);
+  require(registers <= max_register_bytes,
+          "one cluster's registers would take {} bytes, over the limit of {}", registers,
+          max_register_bytes);
+  const std::uint64_t checked_blocks = std::numeric_limits<Actor>::max() / actors_per_warp / warps;
+  require(!launch.check || volume(launch.grid) <= checked_blocks,
+          "the grid has {} blocks, but only {} of this size can be checked", volume(launch.grid),
+          checked_blocks);
+}
+
+}  // namespace
+
+Kernel::Kernel(std::string_view ptx, std::string_view entry)
+    : program_(std::make_shared<const Program>(load_program(ptx, entry))) {}
+
+void Kernel::launch(const Launch& launch) const {
+  check_arguments(*program_, launch);
+  check_block(*program_, launch.block);
+  const Dim3 cluster = choose_cluster(*program_, launch);
+  check_resources(*program_, launch, cluster);
+  Machine machine(*program_, launch, cluster);
+  run_grid(machine);
+}
+
+}  // namespace ws::emulator

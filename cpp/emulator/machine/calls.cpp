@@ -1,0 +1,160 @@
+#include "emulator/machine/calls.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "emulator/machine/barriers.h"
+#include "emulator/machine/memory.h"
+#include "emulator/machine/reports.h"
+#include "emulator/machine/state.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+void push_frame(WarpState& state, int lane, const Routine& routine) {
+  Bytes& local = state.stacks[lane].local;
+  const std::uint64_t base = align_up(local.size(), routine.frame_alignment);
+  if (base + routine.frame_bytes > max_local_bytes) {
+    throw Fault(FaultKind::out_of_bounds,
+                format("overflows the {} bytes of its stack", max_local_bytes), lane);
+  }
+  local.resize(base + routine.frame_bytes);
+  for (const auto& [slot, offset] : routine.frame_addresses) state.warp[slot][lane] = base + offset;
+}
+
+std::vector<Bytes> read_values(WarpState& state, int lane, const std::vector<CallValue>& values) {
+  std::vector<Bytes> result;
+  result.reserve(values.size());
+  for (const CallValue& value : values) result.push_back(read_value(state, lane, value));
+  return result;
+}
+
+void write_values(WarpState& state, int lane, const std::vector<CallValue>& values,
+                  const std::vector<Bytes>& bytes) {
+  for (std::size_t i = 0; i < values.size(); ++i) write_value(state, lane, values[i], bytes[i]);
+}
+
+void enter_routine(WarpState& state, int lane, CallFrame frame,
+                   const std::vector<CallValue>& arguments) {
+  const Routine& routine = state.machine.program.routines[frame.routine];
+  ThreadStack& stack = state.stacks[lane];
+  if (stack.calls.size() == max_call_depth) {
+    throw Fault(FaultKind::out_of_bounds, format("nests over {} calls deep", max_call_depth), lane);
+  }
+  const std::vector<Bytes> values = read_values(state, lane, arguments);
+  const auto is_same_routine = [&](const CallFrame& other) {
+    return other.routine == frame.routine;
+  };
+  if (std::any_of(stack.calls.rbegin(), stack.calls.rend(), is_same_routine)) {
+    for (const Slot slot : routine.registers) frame.saved.push_back(state.warp[slot][lane]);
+  }
+  frame.caller_local_bytes = stack.local.size();
+  stack.calls.push_back(std::move(frame));
+  push_frame(state, lane, routine);
+  write_values(state, lane, routine.parameters, values);
+}
+
+Pc leave_routine(WarpState& state, int lane) {
+  ThreadStack& stack = state.stacks[lane];
+  const CallFrame frame = std::move(stack.calls.back());
+  stack.calls.pop_back();
+  const Routine& routine = state.machine.program.routines[frame.routine];
+  const std::vector<Bytes> values = read_values(state, lane, routine.results);
+  for (std::size_t i = 0; i < frame.saved.size(); ++i) {
+    state.warp[routine.registers[i]][lane] = frame.saved[i];
+  }
+  stack.local.resize(frame.caller_local_bytes);
+  write_values(state, lane, frame.results, values);
+  return frame.call_site + 1;
+}
+
+// A block's shared memory goes when the block does, so whatever uses it must have finished.
+void check_block_exit(Block& block) {
+  for (const auto& warp : block.warps) {
+    if (warp->unawaited_bulk_stores.empty()) continue;
+    const auto& [lane, store] = *warp->unawaited_bulk_stores.begin();
+    EmulationError error =
+        blame(block.machine, FaultKind::async_hazard,
+              {.actor = warp->actor(Unit::bulk_read), .lanes = lane_bit(lane), .pc = store.second},
+              "may still be reading shared memory when its block exits");
+    error.way_out = "commit it, and wait with cp.async.bulk.wait_group.read before the kernel ends";
+    throw EmulationError(error);
+  }
+  Observer observer;
+  observer.access.flags = Access::asynchronous;
+  observer.know(block.exited);
+  for (const auto& [actor, remote] : block.remote_accesses) {
+    if (observer.unordered_lanes(remote.first) == 0) continue;
+    throw exited_block_error(block, remote.first, remote.second);
+  }
+}
+
+}  // namespace
+
+void enter_kernel(WarpState& state) {
+  const std::vector<Routine>& routines = state.machine.program.routines;
+  if (routines.size() == 1 && routines[0].frame_addresses.empty()) return;
+  state.stacks.resize(warp_size);
+  for (const int lane : each_lane(state.flow.live())) push_frame(state, lane, routines[0]);
+}
+
+void exit_kernel(WarpState& state, LaneMask lanes) {
+  Block& block = state.block;
+  block.exited.join(state.ordering.release(lanes));
+  state.ordering.exit(lanes);
+  state.flow.exit(lanes);
+  state.machine.activity.changed_anything = true;
+  leave_cluster_barrier(state, lanes);
+  if (state.flow.live() != 0) return;
+  --block.live_warps;
+  if (block.has_exited() && state.machine.launch.check) check_block_exit(block);
+}
+
+void call(WarpState& state, LaneMask lanes, std::uint32_t routine,
+          const std::vector<CallValue>& arguments, const std::vector<CallValue>& results) {
+  const Routine& callee = state.machine.program.routines[routine];
+  if (arguments.size() != callee.parameters.size() || results.size() != callee.results.size()) {
+    throw Fault(FaultKind::trap, format("calls {} with the wrong signature", callee.name));
+  }
+  for (const int lane : each_lane(lanes)) {
+    enter_routine(state, lane,
+                  {.call_site = state.flow.pc(), .routine = routine, .results = results},
+                  arguments);
+  }
+  state.flow.jump(lanes, callee.start);
+}
+
+void return_from_call(WarpState& state, LaneMask lanes) {
+  // Only the kernel's own code runs with no call in progress, so all lanes agree.
+  if (state.stacks.empty() || state.stacks[first_lane(lanes)].calls.empty()) {
+    return exit_kernel(state, lanes);
+  }
+  std::map<Pc, LaneMask> destinations;
+  for (const int lane : each_lane(lanes))
+    destinations[leave_routine(state, lane)] |= lane_bit(lane);
+  for (const auto& [pc, returning] : destinations) state.flow.jump(returning, pc);
+}
+
+Bytes read_value(WarpState& state, int lane, const CallValue& value) {
+  const std::uint64_t& bits = state.warp[value.slot][lane];
+  if (value.in_memory) {
+    const std::byte* data = local_bytes(state, lane, bits, value.bytes);
+    return {data, data + value.bytes};
+  }
+  const auto bytes = std::as_bytes(std::span(&bits, 1));
+  return {bytes.begin(), bytes.end()};
+}
+
+void write_value(WarpState& state, int lane, const CallValue& value,
+                 std::span<const std::byte> bytes) {
+  std::uint64_t& bits = state.warp[value.slot][lane];
+  const std::span<std::byte> target =
+      value.in_memory ? std::span(local_bytes(state, lane, bits, value.bytes), value.bytes)
+                      : std::as_writable_bytes(std::span(&bits, 1));
+  std::copy_n(bytes.begin(), std::min(bytes.size(), target.size()), target.begin());
+}
+
+}  // namespace ws::emulator

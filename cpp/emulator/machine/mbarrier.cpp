@@ -1,0 +1,156 @@
+#include "emulator/machine/mbarrier.h"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "emulator/machine/reports.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+constexpr std::int64_t max_count = (1 << 20) - 1;
+// What a barrier's bytes hold, so that a stray store over them is noticed.
+constexpr std::uint64_t marker = 0x7265'6972'7261'626d;
+
+Location locate_barrier(Accessor& accessor, Space space, std::uint64_t address) {
+  const Location location = accessor.locate(space, address, sizeof marker, sizeof marker, true);
+  if (location.owner == nullptr) {
+    throw Fault(FaultKind::out_of_bounds, "uses an mbarrier outside shared memory", accessor.lane);
+  }
+  return location;
+}
+
+}  // namespace
+
+void MbarrierRef::initialize(WarpState& state, int lane, Space space, std::uint64_t address,
+                             std::uint32_t count) {
+  if (count < 1 || count > max_count) {
+    throw Fault(
+        FaultKind::trap,
+        format("initialises an mbarrier with a count of {}, outside 1..{}", count, max_count),
+        lane);
+  }
+  Accessor accessor(state);
+  accessor.act_as(lane);
+  const Location location = locate_barrier(accessor, space, address);
+  accessor.store(lane, space, address, std::as_bytes(std::span(&marker, 1)));
+
+  Block& block = *location.owner;
+  const std::size_t ordinal = block.mbarriers.size();
+  const auto [entry, is_new] = block.mbarriers.try_emplace(location.offset);
+  Mbarrier& barrier = entry->second;
+  if (is_new) {
+    barrier.actor = block.warps[ordinal / warp_size % block.warps.size()]->actor(Unit::mbarriers);
+    barrier.lane = lane_bit(static_cast<int>(ordinal % warp_size));
+  }
+  barrier = {.expected = count,
+             .pending = count,
+             .valid = true,
+             .initialization = accessor.observer.access,
+             .actor = barrier.actor,
+             .lane = barrier.lane,
+             .time = ++block.mbarrier_time};
+}
+
+MbarrierRef::MbarrierRef(WarpState& state, int lane, Space space, std::uint64_t address)
+    : lane_(lane) {
+  Accessor accessor(state, Access::reads | Access::writes);
+  accessor.act_as(lane);
+  const Location location = locate_barrier(accessor, space, address);
+  block_ = location.owner;
+  offset_ = location.offset;
+  const auto found = block_->mbarriers.find(offset_);
+  if (found == block_->mbarriers.end() || !found->second.valid) {
+    fail(FaultKind::uninitialized, "uses", "which mbarrier.init has not yet initialised");
+  }
+  barrier_ = &found->second;
+  if (!state.machine.launch.check) return;
+  if (std::memcmp(location.data, &marker, sizeof marker) != 0) {
+    fail(FaultKind::uninitialized, "uses", "which has been overwritten since mbarrier.init");
+  }
+  if (accessor.observer.unordered_lanes(barrier_->initialization) != 0) {
+    EmulationError error =
+        finding_error(state.machine, accessor.observer.access,
+                      {Finding::Kind::unordered, offset_, barrier_->initialization},
+                      name_shared_byte(state.machine, offset_));
+    error.way_out = block_ == &state.block
+                        ? "put a block barrier between mbarrier.init and its first use"
+                        : "follow mbarrier.init with fence.mbarrier_init and a cluster barrier";
+    throw EmulationError(error);
+  }
+  check_block_is_live(accessor.observer.access);
+}
+
+void MbarrierRef::check_block_is_live(const Access& access) const {
+  if (block_->has_exited() && block_->machine.launch.check) {
+    throw exited_block_error(*block_, access, offset_);
+  }
+}
+
+void MbarrierRef::arrive(std::uint32_t count, const Knowledge& released) const {
+  if (count > barrier_->pending) {
+    fail(FaultKind::race, format("makes {} arrival{} on", count, count == 1 ? "" : "s"),
+         format("more than it expects: {}", describe_phase()));
+  }
+  barrier_->arrived.join(released);
+  barrier_->pending -= count;
+  complete_phase_if_done();
+}
+
+void MbarrierRef::expect_bytes(std::int64_t bytes) const {
+  barrier_->pending_bytes += bytes;
+  if (std::abs(barrier_->pending_bytes) > max_count) {
+    fail(FaultKind::trap, format("leaves {} bytes pending on", barrier_->pending_bytes),
+         format("which can count {}", max_count));
+  }
+  complete_phase_if_done();
+}
+
+void MbarrierRef::complete_phase_if_done() const {
+  block_->machine.activity.changed_anything = true;
+  if (barrier_->pending != 0 || barrier_->pending_bytes != 0) return;
+  ++barrier_->phase;
+  barrier_->pending = barrier_->expected;
+  barrier_->completed = barrier_->arrived;
+  barrier_->time = ++block_->mbarrier_time;
+}
+
+void MbarrierRef::complete_later(Origin origin, std::uint64_t bytes, AsyncWork work) const {
+  run_later(block_->cluster,
+            [self = *this, origin = std::move(origin), bytes, work = std::move(work)] {
+              origin.perform(self->actor, self->lane, self->time, [&](AsyncAccess& memory) {
+                work(memory);
+                if (self.block_->machine.launch.check) {
+                  self->arrived.join(origin.knowledge);
+                  self->arrived.seen.raise(self->actor, self->lane, self->time);
+                }
+                self.expect_bytes(-static_cast<std::int64_t>(bytes));
+              });
+            });
+}
+
+void MbarrierRef::arrive_for(const Origin& origin, std::uint32_t count,
+                             const Knowledge& released) const {
+  origin.perform(barrier_->actor, barrier_->lane, barrier_->time,
+                 [&](AsyncAccess&) { arrive(count, released); });
+}
+
+std::string MbarrierRef::name() const {
+  return format("the mbarrier at {}", name_shared_byte(block_->machine, offset_));
+}
+
+std::string MbarrierRef::describe_phase() const {
+  const std::int64_t bytes = barrier_->pending_bytes;
+  return format(
+      "phase {} (parity {}) still misses {} of {} arrivals and {}", barrier_->phase,
+      barrier_->phase % 2, barrier_->pending, barrier_->expected,
+      bytes < 0 ? format("has had {} bytes too many", -bytes) : format("{} bytes", bytes));
+}
+
+void MbarrierRef::fail(FaultKind kind, const std::string& deed, const std::string& problem) const {
+  throw Fault(kind, format("{} {}, {}", deed, name(), problem), lane_,
+              name_shared_byte(block_->machine, offset_).buffer);
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "emulator/machine/async.h"
+
+namespace ws::emulator {
+
+/// An mbarrier that has been initialised. Its state is kept beside shared memory, not in it.
+class MbarrierRef {
+ public:
+  static void initialize(WarpState& state, int lane, Space space, std::uint64_t address,
+                         std::uint32_t count);
+
+  /// Faults unless a barrier is there, and `lane` can know that it is.
+  MbarrierRef(WarpState& state, int lane, Space space, std::uint64_t address);
+
+  Mbarrier* operator->() const { return barrier_; }
+  [[nodiscard]] Block& block() const { return *block_; }
+
+  void invalidate() const { barrier_->valid = false; }
+  void arrive(std::uint32_t count, const Knowledge& released) const;
+  /// Adds to the bytes that the phase waits for; a completion adds a negative number.
+  void expect_bytes(std::int64_t bytes) const;
+
+  /// Later, runs `work` and then completes `bytes`. Whoever sees the phase complete sees the work.
+  void complete_later(Origin origin, std::uint64_t bytes, AsyncWork work) const;
+  /// An arrival by an asynchronous unit, whose faults are blamed on its `origin`.
+  void arrive_for(const Origin& origin, std::uint32_t count, const Knowledge& released) const;
+
+  /// "the mbarrier at byte 8 of `full`".
+  [[nodiscard]] std::string name() const;
+  /// What the current phase still lacks.
+  [[nodiscard]] std::string describe_phase() const;
+  [[noreturn]] void fail(FaultKind kind, const std::string& deed, const std::string& problem) const;
+
+ private:
+  void complete_phase_if_done() const;
+  void check_block_is_live(const Access& access) const;
+
+  Block* block_;
+  std::uint32_t offset_;
+  Mbarrier* barrier_ = nullptr;
+  int lane_;
+};
+
+}  // namespace ws::emulator

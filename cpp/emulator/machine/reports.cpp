@@ -1,0 +1,243 @@
+#include "emulator/machine/reports.h"
+
+#include <algorithm>
+
+#include "emulator/machine/async_access.h"
+#include "emulator/machine/state.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+std::string coordinates(const Dim3& index) { return format("({})", join(index, ", ")); }
+
+Unit unit_of(const Access& access) { return static_cast<Unit>(access.actor % actors_per_warp); }
+
+ThreadId thread_of(const Machine& machine, const Access& access) {
+  const std::uint32_t warp = access.actor / actors_per_warp;
+  const int lane = access.lanes == 0 ? 0 : first_lane(access.lanes);
+  return {machine.block_index(warp / machine.warps_per_block),
+          machine.thread_index(warp % machine.warps_per_block * warp_size + lane)};
+}
+
+std::string_view verb_of(const Access& access) {
+  if (!access.is(Access::writes)) return "reads";
+  return access.is(Access::reads) ? "updates" : "writes";
+}
+
+std::string advice_for(const Access& blamed, const Access& other) {
+  const Access& late = other.is(Access::asynchronous) ? other : blamed;
+  switch (unit_of(late)) {
+    case Unit::threads:
+      return "put a barrier between the two, or make both atomic";
+    case Unit::cp_async:
+      return "a copy is done only after cp.async.wait_group, and other threads need a barrier too";
+    case Unit::bulk_read:
+      return "the buffer is free only after cp.async.bulk.wait_group.read by the issuing thread";
+    case Unit::bulk_write:
+      return "the data has arrived only after cp.async.bulk.wait_group, without .read";
+    case Unit::wgmma:
+      return "operands must be complete before wgmma, and are free only after wgmma.wait_group";
+    default:
+      return "wait on the copy's mbarrier before using the data, and for all users before copying";
+  }
+}
+
+// The same pair must give the same report whichever happened to run first. A thread's own access
+// says more than a unit's, and the missing barrier belongs just before the later line.
+bool is_better_to_blame(const Access& a, const Access& b) {
+  if (a.is(Access::asynchronous) != b.is(Access::asynchronous)) return b.is(Access::asynchronous);
+  return a.pc >= b.pc;
+}
+
+struct Waiter {
+  Access access;
+  std::string text;
+  int warps = 1;
+  int rank = 0;
+};
+
+Waiter waiter_of(WarpState& state, const Path& path) {
+  Access access{.actor = state.actor(Unit::threads),
+                .lanes = path.lanes,
+                .pc = path.wait ? path.pc - 1 : path.pc};
+  if (path.gathering)
+    return {access, "waits for the rest of its warp at an .aligned instruction", 1, 2};
+  if (path.wait) {
+    std::string text = path.wait->describe();
+    // Threads at a plain barrier mostly wait for those that are stuck elsewhere.
+    const int rank = text.find("mbarrier") != std::string::npos ? 1 : 3;
+    return {access, std::move(text), 1, rank};
+  }
+  if (!path.yielded || !state.last_poll.describe) return {access, "is still running"};
+  access.pc = state.last_poll.pc;
+  return {access, state.last_poll.describe()};
+}
+
+// Warps that wait for the same thing at the same place are listed once.
+std::vector<Waiter> find_waiters(Machine& machine) {
+  std::vector<Waiter> waiters;
+  const auto add = [&](Waiter waiter) {
+    const auto same = std::find_if(waiters.begin(), waiters.end(), [&](const Waiter& other) {
+      return other.access.pc == waiter.access.pc && other.text == waiter.text;
+    });
+    if (same == waiters.end()) return waiters.push_back(std::move(waiter));
+    ++same->warps;
+  };
+  for (const auto& cluster : machine.resident) {
+    for (const auto& block : cluster->blocks) {
+      for (const auto& warp : block->warps) {
+        for (const Path& path : warp->flow.paths()) add(waiter_of(*warp, path));
+      }
+    }
+  }
+  std::stable_sort(waiters.begin(), waiters.end(),
+                   [](const Waiter& a, const Waiter& b) { return a.rank < b.rank; });
+  return waiters;
+}
+
+std::string deed_of(const Waiter& waiter) {
+  if (waiter.warps == 1) return waiter.text;
+  return format("{}, as do threads of {} more warps", waiter.text, waiter.warps - 1);
+}
+
+}  // namespace
+
+std::string to_text(const NamedByte& byte) {
+  if (byte.buffer.empty()) return "an address that belongs to no buffer";
+  return format("byte {} of `{}`", byte.offset, byte.buffer);
+}
+
+NamedByte name_shared_byte(Machine& machine, std::uint32_t offset) {
+  // A negative index wraps round the offset's bits.
+  constexpr int spare_bits = 32 - shared_offset_bits;
+  const std::int64_t signed_offset = static_cast<std::int32_t>(offset << spare_bits) >> spare_bits;
+  const Extent* extent = machine.shared_layout.nearest(signed_offset);
+  if (extent == nullptr) return {};
+  return {extent->name, signed_offset - extent->offset, extent->bytes};
+}
+
+NamedByte name_byte(Machine& machine, std::uint64_t address) {
+  if (area_of(address) == Area::shared) return name_shared_byte(machine, address);
+  const GlobalMemory::Window* window = machine.global.window_at(address);
+  if (window == nullptr) return {};
+  const Region* region = window->holding(address, 1);
+  if (region == nullptr) region = &window->regions.front();
+  return {region->name, static_cast<std::int64_t>(address - region->address), region->size};
+}
+
+std::string describe_actor(const Machine& machine, const Access& access) {
+  const ThreadId id = thread_of(machine, access);
+  const std::string block = format("block {}", coordinates(id.block));
+  const std::string thread = format("thread {} of {}", coordinates(id.thread), block);
+  switch (unit_of(access)) {
+    case Unit::threads:
+      return thread;
+    case Unit::cp_async:
+      return "a cp.async by " + thread;
+    case Unit::bulk_read:
+    case Unit::bulk_write:
+      return "a bulk store by " + thread;
+    case Unit::wgmma:
+      return "a wgmma by " + thread;
+    default:
+      return "an asynchronous copy into " + block;
+  }
+}
+
+EmulationError blame(const Machine& machine, FaultKind kind, const Access& access,
+                     const std::string& deed) {
+  EmulationError error(kind, format("{} {}", describe_actor(machine, access), deed),
+                       machine.program.places[access.pc]);
+  if (unit_of(access) != Unit::mbarriers) error.thread = thread_of(machine, access);
+  return error;
+}
+
+EmulationError blame(const Machine& machine, const Access& access, const Fault& fault) {
+  Access narrowed = access;
+  if (fault.lane >= 0) narrowed.lanes = lane_bit(fault.lane);
+  EmulationError error = blame(machine, fault.kind, narrowed, fault.what());
+  error.buffer = fault.buffer;
+  return error;
+}
+
+Access current_access(const WarpState& state, LaneMask lanes) {
+  return {state.actor(Unit::threads), lanes, state.ordering.now(), state.flow.pc()};
+}
+
+EmulationError blame(WarpState& state, const Fault& fault) {
+  EmulationError error = blame(state.machine, current_access(state, state.flow.active()), fault);
+  const int lane = fault.lane >= 0 ? fault.lane : first_lane(state.flow.active());
+  if (state.stacks.empty() || state.stacks[lane].calls.empty()) return error;
+  const std::vector<CallFrame>& calls = state.stacks[lane].calls;
+  const Program& program = state.machine.program;
+  error.notes.push_back(
+      {error.place, format("inside {}", program.routines[calls.back().routine].name)});
+  error.place = program.places[calls.front().call_site];
+  return error;
+}
+
+EmulationError finding_error(const Machine& machine, const Access& access, const Finding& finding,
+                             const NamedByte& byte) {
+  using Kind = Finding::Kind;
+  const bool keep_order =
+      finding.kind != Kind::unordered || is_better_to_blame(access, finding.other);
+  const Access& blamed = keep_order ? access : finding.other;
+  const Access& other = keep_order ? finding.other : access;
+  const auto report = [&](FaultKind kind, std::string_view problem) {
+    EmulationError error =
+        blame(machine, kind, blamed, format("{} {}{}", verb_of(blamed), byte, problem));
+    error.buffer = byte.buffer;
+    return error;
+  };
+  if (finding.kind == Kind::uninitialized) {
+    return report(FaultKind::uninitialized, " in shared memory, which nothing has written");
+  }
+
+  const bool is_async = blamed.is(Access::asynchronous) || other.is(Access::asynchronous);
+  const bool lacks_fence = finding.kind == Kind::missing_proxy_fence;
+  EmulationError error =
+      report(is_async ? FaultKind::async_hazard : FaultKind::race,
+             lacks_fence ? " through the async proxy, with no proxy fence since it was written"
+                         : format(", and nothing orders that with another {}",
+                                  other.is(Access::writes) ? "write" : "read"));
+  error.notes.push_back({machine.program.places[other.pc],
+                         format("{} {} it", describe_actor(machine, other), verb_of(other))});
+  error.way_out = lacks_fence ? "put fence.proxy.async after the write, before the barrier"
+                              : advice_for(blamed, other);
+  return error;
+}
+
+EmulationError exited_block_error(Block& owner, const Access& access, std::uint32_t offset) {
+  const NamedByte byte = name_shared_byte(owner.machine, offset);
+  EmulationError error =
+      blame(owner.machine,
+            access.is(Access::asynchronous) ? FaultKind::async_hazard : FaultKind::race, access,
+            format("{} {} in block {}, which may have exited", verb_of(access), byte,
+                   coordinates(owner.index)));
+  error.buffer = byte.buffer;
+  error.way_out =
+      "a block must outlast all use of its shared memory: wait for copies into it, and "
+      "end with a cluster barrier if other blocks use it";
+  return error;
+}
+
+EmulationError stuck_error(Machine& machine, FaultKind kind, const std::string& cause) {
+  constexpr std::size_t max_listed = 8;
+  const std::vector<Waiter> waiters = find_waiters(machine);
+  if (waiters.empty()) return {kind, cause, {}};
+  const Waiter& first = waiters.front();
+  EmulationError error =
+      blame(machine, kind, first.access, format("{}; {}", deed_of(first), cause));
+  if (const std::size_t quote = first.text.find('`'); quote != std::string::npos) {
+    error.buffer = first.text.substr(quote + 1, first.text.find('`', quote + 1) - quote - 1);
+  }
+  for (std::size_t i = 1; i < std::min(waiters.size(), max_listed); ++i) {
+    error.notes.push_back(
+        {machine.program.places[waiters[i].access.pc],
+         format("{} {}", describe_actor(machine, waiters[i].access), deed_of(waiters[i]))});
+  }
+  return error;
+}
+
+}  // namespace ws::emulator

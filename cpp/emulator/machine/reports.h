@@ -1,0 +1,51 @@
+// Puts faults into words: who, at which line, in which buffer.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "emulator/check/shadow.h"
+#include "emulator/decode/program.h"
+#include "emulator/emulation_error.h"
+
+namespace ws::emulator {
+
+struct Block;
+struct Machine;
+
+/// A byte of global or shared memory, as the user knows it.
+struct NamedByte {
+  /// Empty if the address is near no buffer.
+  std::string buffer;
+  std::int64_t offset = 0;
+  std::uint64_t buffer_bytes = 0;
+};
+
+/// "byte 12 of `As`".
+std::string to_text(const NamedByte& byte);
+
+/// `address` is generic.
+NamedByte name_byte(Machine& machine, std::uint64_t address);
+NamedByte name_shared_byte(Machine& machine, std::uint32_t offset);
+
+/// "thread (3, 0, 0) of block (1, 0, 0)", or "the wgmma of thread ...".
+std::string describe_actor(const Machine& machine, const Access& access);
+
+/// An error that says "<who made the access> <deed>", at the access's instruction.
+EmulationError blame(const Machine& machine, FaultKind kind, const Access& access,
+                     const std::string& deed);
+EmulationError blame(const Machine& machine, const Access& access, const Fault& fault);
+
+/// `fault` arose in the warp's current instruction.
+EmulationError blame(WarpState& state, const Fault& fault);
+/// The warp's current instruction as an access by `lanes`.
+Access current_access(const WarpState& state, LaneMask lanes);
+
+EmulationError finding_error(const Machine& machine, const Access& access, const Finding& finding,
+                             const NamedByte& byte);
+EmulationError exited_block_error(Block& owner, const Access& access, std::uint32_t offset);
+
+/// Lists who waits for what, starting from `cause`.
+EmulationError stuck_error(Machine& machine, FaultKind kind, const std::string& cause);
+
+}  // namespace ws::emulator

@@ -1,0 +1,287 @@
+#include "emulator/machine/scheduler.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "emulator/machine/reports.h"
+#include "emulator/machine/state.h"
+#include "emulator/machine/wgmma_unit.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+constexpr std::uint64_t shortest_turn = 16;
+constexpr std::uint64_t turn_spread = 512;
+constexpr std::uint64_t steps_between_polls = 1 << 12;
+/// Rounds of unanswered polling before more clusters start.
+constexpr std::uint64_t patience = 8;
+/// How often a loop may see an mbarrier time out, with nothing else going on, and still be hoped
+/// for.
+constexpr std::uint64_t max_idle_rounds = 1 << 14;
+
+LaneMask passing_lanes(Warp& warp, const Predicate& guard) {
+  const Lanes& values = warp[guard.slot];
+  LaneMask lanes = 0;
+  for (int lane = 0; lane < warp_size; ++lane)
+    lanes |= static_cast<LaneMask>(values[lane] & 1) << lane;
+  return guard.negated ? ~lanes : lanes;
+}
+
+/// Runs the chosen path for at most `budget` instructions, and returns how many it ran.
+std::uint64_t run_path(WarpState& state, std::uint64_t budget) {
+  const std::vector<Instruction>& code = state.machine.program.code;
+  ControlFlow& flow = state.flow;
+  Path& path = flow.running();
+  std::uint64_t steps = 0;
+  do {
+    const Instruction& instruction = code[path.pc];
+    LaneMask lanes = path.lanes;
+    if (instruction.guard) lanes &= passing_lanes(state.warp, *instruction.guard);
+    if (instruction.needs_whole_warp && lanes != 0 && path.lanes != flow.live()) {
+      path.gathering = true;
+      break;
+    }
+    flow.begin_instruction(lanes);
+    ++steps;
+    if (lanes == 0) continue;
+    if (instruction.needs_whole_warp && lanes != all_lanes) {
+      throw Fault(FaultKind::deadlock,
+                  format("runs an .aligned instruction with only {} lanes of its warp",
+                         std::popcount(lanes)));
+    }
+    if (watches_registers(state.wgmma) && !admit_beside_wgmma(state, instruction, lanes)) continue;
+    instruction.run(state.warp, lanes);
+  } while (steps < budget && flow.may_continue());
+  flow.put_back();
+  return steps;
+}
+
+std::uint64_t fingerprint(const WarpState& state) {
+  const auto hash_of = [](const auto& items) {
+    return std::hash<std::string_view>{}(
+        {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(items[0])});
+  };
+  std::uint64_t hash = hash_of(state.registers) + state.first_actor;
+  for (const ThreadStack& stack : state.stacks) hash = hash * 31 + hash_of(stack.local);
+  for (const Path& path : state.flow.paths())
+    hash += (std::uint64_t{path.pc} + 1) * path.lanes << 8;
+  return hash;
+}
+
+/// As many as the largest GPU holds, but for the limit that registers set.
+std::uint64_t resident_capacity(const Machine& machine) {
+  constexpr std::uint64_t most_multiprocessors = 192;
+  const std::uint64_t shared = machine.shared_layout.used_bytes() + shared_start;
+  const auto blocks_per_multiprocessor =
+      std::min<std::uint64_t>({32, 64 / machine.warps_per_block, (228 << 10) / shared});
+  return std::max<std::uint64_t>(blocks_per_multiprocessor, 1) * most_multiprocessors /
+         machine.blocks_per_cluster;
+}
+
+class Scheduler {
+ public:
+  explicit Scheduler(Machine& machine) : machine_(machine), capacity_(resident_capacity(machine)) {}
+
+  void run() {
+    while (!machine_.resident.empty() || start_clusters(1)) {
+      run_round();
+      std::erase_if(machine_.resident, [](const auto& cluster) { return retire(*cluster); });
+      help_pollers();
+      if (!busy_ && !machine_.activity.changed_anything) {
+        pass_idle_round();
+      } else {
+        idle_rounds_ = still_rounds_ = 0;
+        machine_.timing_out = false;
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] bool can_start_more() const {
+    return machine_.clusters_started < machine_.cluster_count &&
+           machine_.resident.size() < capacity_;
+  }
+
+  bool start_clusters(std::size_t count) {
+    if (!can_start_more()) return false;
+    for (; count != 0 && can_start_more(); --count) {
+      machine_.resident.push_back(std::make_unique<Cluster>(machine_, machine_.clusters_started++));
+    }
+    machine_.activity.changed_anything = true;
+    return true;
+  }
+
+  static bool retire(const Cluster& cluster) {
+    const auto has_exited = [](const auto& block) { return block->has_exited(); };
+    if (!cluster.events.empty() ||
+        !std::all_of(cluster.blocks.begin(), cluster.blocks.end(), has_exited)) {
+      return false;
+    }
+    if (cluster.uninitialized_read) throw EmulationError(*cluster.uninitialized_read);
+    return true;
+  }
+
+  template <class Visit>
+  void for_live_warps(const Visit& visit) {
+    for (const auto& cluster : machine_.resident) {
+      for (const auto& block : cluster->blocks) {
+        for (const auto& warp : block->warps) {
+          if (warp->flow.live() != 0) visit(*warp);
+        }
+      }
+    }
+  }
+
+  void run_round() {
+    ++machine_.round;
+    machine_.activity = {};
+    busy_ = ran_ = false;
+    for (const auto& cluster : machine_.resident) run_events(*cluster);
+    order_.clear();
+    for_live_warps([&](WarpState& warp) {
+      order_.push_back(&warp);
+      std::swap(order_.back(), order_[machine_.random(order_.size())]);
+    });
+    for (WarpState* warp : order_) take_turn(*warp);
+  }
+
+  void run_events(Cluster& cluster) {
+    while (!cluster.events.empty() && cluster.events.begin()->first <= machine_.round) {
+      cluster.events.extract(cluster.events.begin()).mapped()();
+      machine_.activity.changed_anything = true;
+      count_steps(1);
+    }
+  }
+
+  void take_turn(WarpState& state) {
+    const std::uint64_t budget = shortest_turn + machine_.random(turn_spread);
+    std::uint64_t steps = 0;
+    try {
+      state.flow.begin_turn();
+      while (steps < budget && state.flow.choose_path()) steps += run_path(state, budget - steps);
+    } catch (const Fault& fault) {
+      throw blame(state, fault);
+    }
+    busy_ |= steps == budget;
+    ran_ |= steps != 0;
+    count_steps(steps + 1);
+    if ((state.block.steps += steps) > machine_.launch.max_steps) {
+      EmulationError error =
+          stuck_error(machine_, FaultKind::step_limit,
+                      format("a block has passed the step limit of {} warp instructions",
+                             machine_.launch.max_steps));
+      error.way_out = "if the kernel does end, raise max_steps";
+      throw EmulationError(error);
+    }
+  }
+
+  void count_steps(std::uint64_t steps) {
+    steps_since_poll_ += steps;
+    if (steps_since_poll_ < steps_between_polls || !machine_.launch.poll) return;
+    steps_since_poll_ = 0;
+    machine_.launch.poll();
+  }
+
+  // What they wait for may be up to a block that has not started. Doubling keeps the time that a
+  // grid-wide barrier takes in step with the grid.
+  void help_pollers() {
+    const Machine::Activity& activity = machine_.activity;
+    if (activity.signalled_globally || machine_.resident.empty()) unanswered_rounds_ = 0;
+    if (!activity.polled_global || ++unanswered_rounds_ < patience) return;
+    unanswered_rounds_ = 0;
+    start_clusters(machine_.resident.size());
+  }
+
+  bool skip_to_next_event() {
+    std::optional<std::uint64_t> next;
+    for (const auto& cluster : machine_.resident) {
+      if (cluster->events.empty()) continue;
+      next = std::min(next.value_or(~0ULL), cluster->events.begin()->first);
+    }
+    // Warps that are still moving, from barrier to barrier, must stay ahead of the event.
+    if (next && !ran_) machine_.round = *next - 1;
+    return next.has_value();
+  }
+
+  // Memory has not changed, so a warp that is in a state it has been in before is going in circles.
+  // Looking is slow, so it is done for a few rounds at ever longer intervals.
+  bool every_warp_repeats_itself() {
+    constexpr std::uint64_t rounds_watched = 8;
+    const std::uint64_t since_interval = idle_rounds_ - std::bit_floor(idle_rounds_);
+    if (idle_rounds_ < 4 * rounds_watched || since_interval >= rounds_watched) return false;
+    if (since_interval == 0) fingerprints_.clear();
+    bool repeats = true;
+    for_live_warps(
+        [&](WarpState& warp) { repeats &= !fingerprints_.insert(fingerprint(warp)).second; });
+    return repeats;
+  }
+
+  void pass_idle_round() {
+    if (skip_to_next_event()) return;
+    if (idle_rounds_++ == 0) idle_polled_memory_ = idle_polled_mbarrier_ = false;
+    idle_polled_memory_ |= machine_.activity.polled_memory;
+    idle_polled_mbarrier_ |= machine_.activity.polled_mbarrier;
+    // A round may do nothing but let a warp be counted at a barrier, so one still round proves
+    // little.
+    still_rounds_ = ran_ ? 0 : still_rounds_ + 1;
+    machine_.timing_out = still_rounds_ > 1 || (ran_ && idle_rounds_ % patience == 0);
+    if (still_rounds_ > 3) report_deadlock();
+    if (!idle_polled_memory_ && !idle_polled_mbarrier_) return;
+
+    const bool in_circles = every_warp_repeats_itself();
+    if (!idle_polled_memory_ && (in_circles || idle_rounds_ > max_idle_rounds)) report_deadlock();
+    if (in_circles && !start_clusters(machine_.resident.size())) report_endless_polling();
+  }
+
+  [[noreturn]] void report_deadlock() {
+    throw stuck_error(machine_, FaultKind::deadlock, "no thread can make progress");
+  }
+
+  [[noreturn]] void report_endless_polling() {
+    EmulationError error =
+        stuck_error(machine_, FaultKind::step_limit,
+                    "nothing is left to change it, so the loop would pass any step limit");
+    if (machine_.clusters_started < machine_.cluster_count) {
+      error.way_out =
+          format("a GPU holds at most {} of these blocks at once, and the rest cannot start",
+                 capacity_ * machine_.blocks_per_cluster);
+    }
+    throw EmulationError(error);
+  }
+
+  Machine& machine_;
+  std::uint64_t capacity_;
+  std::vector<WarpState*> order_;
+  std::uint64_t steps_since_poll_ = 0;
+
+  /// In this round: whether some warp ran at all, and whether one used up its turn.
+  bool ran_ = false;
+  bool busy_ = false;
+  std::uint64_t unanswered_rounds_ = 0;
+  /// Rounds in a row in which nothing changed, and in which nothing even ran.
+  std::uint64_t idle_rounds_ = 0;
+  std::uint64_t still_rounds_ = 0;
+  bool idle_polled_memory_ = false;
+  bool idle_polled_mbarrier_ = false;
+  std::set<std::uint64_t> fingerprints_;
+};
+
+}  // namespace
+
+void run_grid(Machine& machine) {
+  try {
+    Scheduler(machine).run();
+  } catch (const EmulationError& error) {
+    // Garbage that was read earlier explains any later fault but a race, which explains it.
+    if (error.kind == FaultKind::race || error.kind == FaultKind::async_hazard) throw;
+    for (const auto& cluster : machine.resident) {
+      if (cluster != nullptr && cluster->uninitialized_read)
+        throw EmulationError(*cluster->uninitialized_read);
+    }
+    throw;
+  }
+}
+
+}  // namespace ws::emulator

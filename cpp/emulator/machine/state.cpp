@@ -1,0 +1,125 @@
+#include "emulator/machine/state.h"
+
+#include <algorithm>
+
+#include "emulator/machine/async_access.h"
+#include "emulator/machine/calls.h"
+
+namespace ws::emulator {
+namespace {
+
+// A NaN in every floating-point format, so that unwritten memory shows even with checks off.
+constexpr std::byte garbage{0xff};
+
+Dim3 unravel(std::uint64_t ordinal, const Dim3& size) {
+  return {static_cast<std::uint32_t>(ordinal % size[0]),
+          static_cast<std::uint32_t>(ordinal / size[0] % size[1]),
+          static_cast<std::uint32_t>(ordinal / size[0] / size[1])};
+}
+
+std::uint64_t ordinal_of(const Block& block) {
+  return block.cluster.index * block.machine.blocks_per_cluster + block.rank;
+}
+
+LaneMask lanes_of_warp(const Machine& machine, int index) {
+  const std::uint32_t threads = machine.threads_per_block - index * warp_size;
+  return threads >= warp_size ? all_lanes : lane_bit(static_cast<int>(threads)) - 1;
+}
+
+void set_special_registers(WarpState& state) {
+  const Machine& machine = state.machine;
+  ThreadPosition at{
+      .grid = machine.launch.grid,
+      .block_size = machine.launch.block,
+      .cluster_size = machine.cluster_size,
+      .block = state.block.index,
+      .rank = state.block.rank,
+      .multiprocessor = static_cast<std::uint32_t>(ordinal_of(state.block) % multiprocessors),
+      .dynamic_shared_bytes = machine.launch.shared_bytes,
+      .total_shared_bytes = static_cast<std::uint32_t>(machine.shared_layout.used_bytes()),
+  };
+  for (const int lane : each_lane(state.flow.live())) {
+    at.thread_in_block = state.warp.index() * warp_size + lane;
+    at.thread = machine.thread_index(at.thread_in_block);
+    for (const auto& [slot, special] : machine.program.special_registers) {
+      state.warp[slot][lane] = special.read(at, special.axis);
+    }
+  }
+}
+
+}  // namespace
+
+WarpState::WarpState(Block& block, int index)
+    : machine(block.machine),
+      block(block),
+      first_actor((ordinal_of(block) * machine.warps_per_block + index) * actors_per_warp),
+      registers(machine.program.slots),
+      warp(*this, registers.data(), index),
+      flow(lanes_of_warp(machine, index)),
+      ordering(first_actor, flow.live(), machine.launch.check) {
+  const Program& program = machine.program;
+  for (const auto& [slot, bits] : program.constants) warp[slot].fill(bits);
+  for (const SharedAddress& address : program.shared_addresses) {
+    const std::uint32_t base = address.is_dynamic ? program.dynamic_shared.offset : 0;
+    warp[address.slot].fill(cluster_address(block.rank, base) + address.offset);
+  }
+  set_special_registers(*this);
+  enter_kernel(*this);
+}
+
+Block::Block(Cluster& cluster, std::uint32_t rank)
+    : machine(cluster.machine),
+      cluster(cluster),
+      rank(rank),
+      index(machine.block_index(ordinal_of(*this))),
+      shared(machine.shared_layout.end(), garbage),
+      live_warps(machine.warps_per_block) {
+  for (std::uint32_t warp = 0; warp < machine.warps_per_block; ++warp) {
+    warps.push_back(std::make_unique<WarpState>(*this, warp));
+  }
+}
+
+Cluster::Cluster(Machine& machine, std::uint64_t index)
+    : machine(machine),
+      index(index),
+      barrier_pending(machine.blocks_per_cluster * machine.threads_per_block) {
+  for (std::uint32_t rank = 0; rank < machine.blocks_per_cluster; ++rank) {
+    blocks.push_back(std::make_unique<Block>(*this, rank));
+  }
+}
+
+Machine::Machine(const Program& program, const Launch& launch, Dim3 cluster_size)
+    : program(program),
+      launch(launch),
+      cluster_size(cluster_size),
+      threads_per_block(volume(launch.block)),
+      warps_per_block(align_up(threads_per_block, warp_size) / warp_size),
+      blocks_per_cluster(volume(cluster_size)),
+      cluster_count(volume(launch.grid) / blocks_per_cluster),
+      global(program, launch),
+      shared_layout(program, launch),
+      random_state(launch.seed),
+      warned(program.code.size()) {}
+
+// SplitMix64. The standard library's distributions differ between implementations.
+std::uint64_t Machine::random(std::uint64_t bound) {
+  std::uint64_t bits = random_state += 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return (bits ^ (bits >> 31)) % bound;
+}
+
+Dim3 Machine::block_index(std::uint64_t ordinal) const {
+  Dim3 clusters;
+  for (int axis = 0; axis < 3; ++axis) clusters[axis] = launch.grid[axis] / cluster_size[axis];
+  const Dim3 cluster = unravel(ordinal / blocks_per_cluster, clusters);
+  Dim3 index = unravel(ordinal % blocks_per_cluster, cluster_size);
+  for (int axis = 0; axis < 3; ++axis) index[axis] += cluster[axis] * cluster_size[axis];
+  return index;
+}
+
+Dim3 Machine::thread_index(std::uint32_t thread_in_block) const {
+  return unravel(thread_in_block, launch.block);
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,32 @@
+#include "emulator/machine/warp.h"
+
+#include <cstring>
+
+#include "emulator/machine/memory.h"
+
+namespace ws::emulator {
+
+void Warp::load(int lane, Space space, std::uint64_t address, std::span<std::byte> bytes) {
+  const Location location = Accessor(*state_).load(lane, space, address, bytes.size());
+  std::memcpy(bytes.data(), location.data, bytes.size());
+}
+
+void Warp::store(int lane, Space space, std::uint64_t address, std::span<const std::byte> bytes) {
+  Accessor(*state_).store(lane, space, address, bytes);
+}
+
+void Warp::synchronize(LaneMask lanes) { state_->ordering.synchronize(lanes); }
+
+void Warp::suspend(LaneMask lanes, Wait wait) {
+  if (!wait.try_finish()) state_->flow.suspend(lanes, std::move(wait));
+}
+
+void Warp::warn(const std::string& message) {
+  Machine& machine = state_->machine;
+  const Pc pc = state_->flow.pc();
+  if (machine.warned[pc] || !machine.launch.warn) return;
+  machine.warned[pc] = true;
+  machine.launch.warn({machine.program.places[pc], message});
+}
+
+}  // namespace ws::emulator

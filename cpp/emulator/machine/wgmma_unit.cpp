@@ -1,0 +1,146 @@
+#include "emulator/machine/wgmma_unit.h"
+
+#include <algorithm>
+
+#include "emulator/machine/async.h"
+#include "emulator/machine/reports.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+using Loan = RegistersInFlight::Loan;
+
+constexpr int warps_per_warpgroup = 4;
+
+std::span<const std::unique_ptr<WarpState>> warpgroup_of(const WarpState& state) {
+  const std::size_t first = state.warp.index() / warps_per_warpgroup * warps_per_warpgroup;
+  if (first + warps_per_warpgroup > state.block.warps.size()) {
+    throw Fault(FaultKind::trap, "uses wgmma, but its warpgroup has fewer than 128 threads");
+  }
+  return std::span(state.block.warps).subspan(first, warps_per_warpgroup);
+}
+
+[[noreturn]] void report_in_flight(WarpState& state, const Loan& loan, std::string_view verb) {
+  const std::string_view what = loan.read_only ? "an operand" : "an accumulator";
+  EmulationError error = blame(
+      state,
+      Fault(FaultKind::async_hazard, format("{} {} register of a wgmma in flight", verb, what)));
+  error.notes.push_back(
+      {state.machine.program.places[loan.pc], "this wgmma has not been waited for"});
+  error.way_out = "put wgmma.commit_group and wgmma.wait_group before it";
+  throw EmulationError(error);
+}
+
+void check_fenced(WarpState& state, std::span<const Slot> registers) {
+  const WgmmaState& wgmma = state.wgmma;
+  const auto is_unfenced = [&](Slot slot) {
+    return !wgmma.ever_fenced || (wgmma.waited_since_fence && wgmma.written_since_wait[slot]);
+  };
+  if (std::none_of(registers.begin(), registers.end(), is_unfenced)) return;
+  EmulationError error =
+      blame(state, Fault(FaultKind::async_hazard,
+                         "issues a wgmma with no wgmma.fence since its registers were written"));
+  error.way_out = "put wgmma.fence before the first wgmma of each batch";
+  throw EmulationError(error);
+}
+
+// The assembler gives both sides of such a `mov` one register, so the copy follows the result.
+void defer_copy(WarpState& state, Slot to, Slot from, LaneMask lanes) {
+  RegistersInFlight& registers = state.wgmma.registers;
+  Loan loan = *registers.find(from);
+  if (const Loan* overwritten = registers.find(to)) {
+    loan.operation = std::max(loan.operation, overwritten->operation);
+  }
+  registers.lend(to, loan);
+  state.wgmma.queue.append_to(loan.operation, [&warp = state.warp, to, from, lanes] {
+    for (const int lane : each_lane(lanes)) warp[to][lane] = warp[from][lane];
+  });
+}
+
+}  // namespace
+
+void issue_wgmma(Warp& warp, std::span<const Slot> accumulators, std::span<const Slot> inputs,
+                 AsyncWork work) {
+  WarpState& state = warp.state();
+  WgmmaState& wgmma = state.wgmma;
+  warpgroup_of(state);
+  if (state.machine.launch.check) {
+    check_fenced(state, accumulators);
+    check_fenced(state, inputs);
+    for (const Slot slot : inputs) {
+      const Loan* loan = wgmma.registers.find(slot);
+      if (loan != nullptr && !loan->read_only) report_in_flight(state, *loan, "reads");
+    }
+  }
+  const Time operation = wgmma.queue.issued() + 1;
+  for (const Slot slot : inputs) wgmma.registers.lend(slot, {operation, state.flow.pc(), true});
+  for (const Slot slot : accumulators)
+    wgmma.registers.lend(slot, {operation, state.flow.pc(), false});
+
+  state.ordering.synchronize(all_lanes);
+  issue_in_order(
+      state, wgmma.queue,
+      [origin = Origin(state, all_lanes, Access::async_proxy), operation, work = std::move(work)] {
+        origin.perform(origin.state->actor(Unit::wgmma), lane_bit(0), operation, work);
+      });
+}
+
+void fence_wgmma(WarpState& state) {
+  state.wgmma.ever_fenced = true;
+  state.wgmma.waited_since_fence = false;
+}
+
+// A wgmma belongs to its whole warpgroup. So one thread that has waited for it may release its
+// operands on behalf of all four warps, as pipelines do.
+void wait_for_wgmma(WarpState& state, std::uint64_t pending_groups) {
+  WgmmaState& wgmma = state.wgmma;
+  const Time due = wgmma.queue.due(lane_bit(0), pending_groups)[0];
+  if (due == 0) return;
+  const auto warps = warpgroup_of(state);
+  const auto try_finish = [&state, &wgmma, warps, due] {
+    const auto has_issued = [&](const auto& warp) { return warp->wgmma.queue.issued() >= due; };
+    if (!std::all_of(warps.begin(), warps.end(), has_issued)) return false;
+    for (const auto& warp : warps) {
+      warp->wgmma.queue.run_until(due);
+      learn_completion(state, all_lanes, warp->actor(Unit::wgmma), {due});
+    }
+    wgmma.registers.return_until(due);
+    if (state.machine.launch.check && !wgmma.waited_since_fence) {
+      wgmma.waited_since_fence = true;
+      wgmma.written_since_wait.assign(state.registers.size(), false);
+    }
+    return true;
+  };
+  state.warp.suspend(
+      all_lanes,
+      {try_finish, [] {
+         return std::string("waits for a wgmma that not all four warps of its warpgroup issue");
+       }});
+}
+
+bool admit_beside_wgmma(WarpState& state, const Instruction& instruction, LaneMask lanes) {
+  if (instruction.role == Instruction::Role::wgmma) return true;
+  WgmmaState& wgmma = state.wgmma;
+  const bool is_copy = instruction.role == Instruction::Role::copy;
+  if (wgmma.waited_since_fence) {
+    const bool is_new_value = !is_copy || wgmma.written_since_wait[instruction.reads[0]];
+    for (const Slot slot : instruction.writes) wgmma.written_since_wait[slot] = is_new_value;
+  }
+  for (const Slot slot : instruction.reads) {
+    const Loan* loan = wgmma.registers.find(slot);
+    if (loan == nullptr || loan->read_only) continue;
+    if (is_copy) {
+      defer_copy(state, instruction.writes[0], slot, lanes);
+      return false;
+    }
+    if (state.machine.launch.check) report_in_flight(state, *loan, "reads");
+  }
+  for (const Slot slot : instruction.writes) {
+    const Loan* loan = wgmma.registers.find(slot);
+    if (loan != nullptr && state.machine.launch.check) report_in_flight(state, *loan, "writes");
+  }
+  return true;
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,43 @@
+#include "emulator/tensor_map.h"
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "emulator/fault.h"
+#include "support/error.h"
+
+namespace ws::emulator {
+
+EncodedTensorMap encode_tensor_map(const TensorMap& map) {
+  PackedTensorMap packed{.address = map.address,
+                         .sizes = map.sizes,
+                         .strides = map.strides,
+                         .box = map.box,
+                         .rank = static_cast<std::uint8_t>(map.rank),
+                         .type = static_cast<std::uint8_t>(map.type),
+                         .interleave = static_cast<std::uint8_t>(map.interleave),
+                         .swizzle = static_cast<std::uint8_t>(map.swizzle),
+                         .fill_with_nan = static_cast<std::uint8_t>(map.fill_with_nan)};
+  std::copy(map.element_strides.begin(), map.element_strides.end(), packed.element_strides.begin());
+  return std::bit_cast<EncodedTensorMap>(packed);
+}
+
+TensorMap unpack(const PackedTensorMap& packed) {
+  const int rank = std::clamp<int>(packed.rank, 1, TensorMap::max_rank);
+  std::vector<std::int64_t> numbers(packed.sizes.begin(), packed.sizes.begin() + rank);
+  numbers.insert(numbers.end(), packed.strides.begin(), packed.strides.begin() + rank - 1);
+  numbers.insert(numbers.end(), packed.box.begin(), packed.box.begin() + rank);
+  numbers.insert(numbers.end(), packed.element_strides.begin(),
+                 packed.element_strides.begin() + rank);
+  numbers.insert(numbers.end(),
+                 {packed.interleave, packed.swizzle, 0, packed.fill_with_nan, packed.type});
+  try {
+    return make_tensor_map("the copy", TensorMapType::u8, packed.rank, packed.address, numbers);
+  } catch (const ArgumentError& error) {
+    throw Fault(FaultKind::trap,
+                format("uses bytes that are not a valid tensor map ({})", error.what()));
+  }
+}
+
+}  // namespace ws::emulator

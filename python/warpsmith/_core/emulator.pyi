@@ -1,0 +1,29 @@
+from collections.abc import Sequence
+
+from warpsmith._core.runtime import TensorMapRecipe
+
+DEFAULT_MAX_STEPS: int
+
+class Region:
+    def __init__(self, name: str, data: int, size: int, writable: bool, /) -> None: ...
+    @property
+    def address(self) -> int: ...
+
+def with_addresses(regions: Sequence[Region], /) -> list[Region]: ...
+def encode_tensor_map(recipe: TensorMapRecipe, address: int, /) -> bytes: ...
+
+class Kernel:
+    def __init__(self, ptx: str | bytes, entry: str, /) -> None: ...
+    def launch(
+        self,
+        arguments: Sequence[bytes],
+        regions: Sequence[Region],
+        grid: Sequence[int],
+        block: Sequence[int],
+        cluster: Sequence[int],
+        shared_bytes: int,
+        check: bool,
+        seed: int,
+        max_steps: int,
+        /,
+    ) -> None: ...

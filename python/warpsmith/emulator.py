@@ -1,0 +1,117 @@
+"""Runs and checks anyone's PTX on the CPU. For Warpsmith's own kernels, see `exe.emulate`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpsmith._core.emulator import (
+    DEFAULT_MAX_STEPS,
+    Kernel,
+    Region,
+    encode_tensor_map,
+    with_addresses,
+)
+from warpsmith.errors import ArgumentError, EmulationError, EmulationWarning
+from warpsmith.tensor_map import TensorMap
+
+__all__ = ["DEFAULT_MAX_STEPS", "EmulationError", "EmulationWarning", "TensorMap", "launch"]
+
+
+def launch(
+    ptx: str | bytes,
+    entry: str,
+    args: Sequence[Any],
+    grid: Sequence[int] = (1, 1, 1),
+    block: Sequence[int] = (128, 1, 1),
+    cluster: Sequence[int] = (1, 1, 1),
+    shared_bytes: int = 0,
+    check: bool = True,
+    seed: int = 0,
+    max_steps: int = DEFAULT_MAX_STEPS,
+) -> None:
+    """Runs one kernel of a PTX module, and raises EmulationError at its first fault.
+
+    A NumPy array is passed as a pointer and written in place. A `TensorMap`, NumPy scalars and
+    bytes are passed by value. `grid` counts blocks, also when there are clusters.
+
+    `check=False` turns off the search for races, hazards and uninitialised reads; bounds are always
+    checked. `seed` chooses the order in which warps run and asynchronous work completes. One block
+    may run `max_steps` warp instructions.
+    """
+    arrays = {
+        index: array for index, arg in enumerate(args) if (array := _array_of(arg)) is not None
+    }
+    regions = with_addresses([_region(index, array) for index, array in arrays.items()])
+    addresses = {
+        index: region.address + _bytes_before(array)
+        for (index, array), region in zip(arrays.items(), regions, strict=True)
+    }
+    Kernel(ptx, entry).launch(
+        [_parameter(index, arg, addresses.get(index, 0)) for index, arg in enumerate(args)],
+        regions,
+        _three("grid", grid),
+        _three("block", block),
+        _three("cluster", cluster),
+        _unsigned("shared_bytes", shared_bytes, bits=32),
+        check,
+        operator.index(seed) % 2**64,
+        _unsigned("max_steps", max_steps, bits=64),
+    )
+
+
+def _array_of(arg: object) -> NDArray[Any] | None:
+    if isinstance(arg, TensorMap) and not isinstance(arg.array, np.ndarray):
+        raise ArgumentError("a tensor map for the emulator must be made from a NumPy array")
+    array = arg.array if isinstance(arg, TensorMap) else arg
+    return array if isinstance(array, np.ndarray) else None
+
+
+def _reaches(array: NDArray[Any]) -> list[int]:
+    """How many bytes the last index of each dimension lies from the first."""
+    if array.size == 0:
+        return []
+    return [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
+
+
+def _bytes_before(array: NDArray[Any]) -> int:
+    return -sum(reach for reach in _reaches(array) if reach < 0)
+
+
+def _region(index: int, array: NDArray[Any]) -> Region:
+    if array.dtype.hasobject:
+        raise ArgumentError(f"argument {index} holds Python objects, not numbers")
+    size = sum(map(abs, _reaches(array))) + array.itemsize if array.size else 0
+    start = array.ctypes.data - _bytes_before(array)
+    return Region(f"argument {index}", start, size, array.flags.writeable)
+
+
+def _parameter(index: int, arg: object, address: int) -> bytes:
+    if isinstance(arg, TensorMap):
+        return encode_tensor_map(arg, address)
+    if isinstance(arg, np.ndarray):
+        return address.to_bytes(8, "little")
+    if isinstance(arg, np.generic):
+        return arg.tobytes()
+    if isinstance(arg, bytes | bytearray):
+        return bytes(arg)
+    raise ArgumentError(
+        f"argument {index} is a {type(arg).__name__}, which has no fixed size: use a NumPy array, "
+        "a TensorMap, bytes, or a NumPy scalar such as np.int32(3)"
+    )
+
+
+def _unsigned(name: str, value: int, bits: int) -> int:
+    if not isinstance(value, int | np.integer) or not 0 <= value < 2**bits:
+        raise ArgumentError(f"{name} must be an integer from 0 to {2**bits - 1}, not {value!r}")
+    return int(value)
+
+
+def _three(name: str, sizes: Sequence[int]) -> list[int]:
+    if np.ndim(sizes) != 1 or not 1 <= len(sizes) <= 3:
+        raise ArgumentError(f"{name} must be a tuple of one to three sizes, not {sizes!r}")
+    return [_unsigned(f"a size of the {name}", size, bits=32) for size in (*sizes, 1, 1)[:3]]
