@@ -106,6 +106,7 @@ Program compile(const ir::Function& function, std::optional<Target> target) {
 }
 
 void check_target(const Program& program, const Target& target, Version isa) {
+  if (!program.kernel.misaligned.empty()) throw CompileError(program.kernel.misaligned.front());
   for (const ir::Stmt& stmt : program.instructions) {
     at_span(stmt->span, [&] { ptx::check_floor(stmt->as<ir::Instruction>()->call, target, isa); });
   }

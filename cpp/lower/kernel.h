@@ -3,6 +3,7 @@
 #include <array>
 
 #include "ir/function.h"
+#include "support/error.h"
 
 namespace ws::lower {
 
@@ -47,6 +48,8 @@ struct Kernel {
   // of the host section. A tensor map is passed by value.
   std::vector<Expr> arguments;
   std::vector<Use> uses;  // One for each of `function.params`.
+  // Accesses that would fault. Like floors, they are refused once the kernel has a target.
+  std::vector<CompileError> misaligned;
 
   LaunchSizes sizes;
   LaunchBounds bounds;

@@ -28,8 +28,11 @@ class Analysis {
 
   Use use_of(const Expr& storage) { return uses_[storage.get()]; }
 
+  std::vector<CompileError> misaligned;
+
  private:
   void look(const Stmt& stmt) {
+    span_ = stmt->span;
     if (stmt->as<Alloc>() || stmt->as<View>()) return;
     for (const Expr& target : written(stmt)) use(target[0]).written = true;
     if (const auto* instruction = stmt->as<Instruction>()) return look(instruction->call);
@@ -100,9 +103,10 @@ class Analysis {
     Buffer owner = pointers_.owner(origin.storage);
     // With a constant offset, the author may be making up for a base that is declared unaligned.
     if (owner && origin.byte_offset.value_or(0) % alignment != 0 && owner->align == 0) {
-      throw CompileError(
+      misaligned.emplace_back(
           format("{} needs an address aligned to {} bytes, but this is {} bytes into {}", user,
-                 alignment, *origin.byte_offset, owner->name));
+                 alignment, *origin.byte_offset, owner->name),
+          span_);
     }
     int& relied = uses_[origin.storage.get()].alignment;
     if (origin.byte_offset.value_or(0) % alignment == 0) relied = std::max(relied, int(alignment));
@@ -129,6 +133,7 @@ class Analysis {
   }
 
   Pointers pointers_;
+  Span span_;
   std::unordered_map<const ExprNode*, Use> uses_;
 };
 
@@ -137,6 +142,7 @@ class Analysis {
 void analyse_memory(Kernel& kernel) {
   Function& function = kernel.function;
   Analysis analysis(function);
+  kernel.misaligned = analysis.misaligned;
   for (const Param& param : function.params) {
     Use use = analysis.use_of(param.var);
     if (param.buffer && param.buffer->align != 0) use.alignment = param.buffer->align;
