@@ -4,6 +4,7 @@ namespace ws::bindings {
 
 // Each fills the submodule of `warpsmith._core` that has its name.
 void bind_support(py::module_& module);
+void bind_arch(py::module_& module);
 void bind_runtime(py::module_& module);
 void bind_emulator(py::module_& module);
 void bind_expr(py::module_& module);
@@ -22,6 +23,7 @@ PYBIND11_MODULE(_core, core) {
   };
   core.attr("__version__") = WARPSMITH_VERSION;
   add("support", bind_support);
+  add("arch", bind_arch);
   add("runtime", bind_runtime);
   add("emulator", bind_emulator);
   add("expr", bind_expr);

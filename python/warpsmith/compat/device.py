@@ -1,0 +1,135 @@
+"""What `tvm.cuda(0)` stands for: a GPU, or the emulator."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+import warpsmith as ws
+from warpsmith._core.arch import capability_of
+from warpsmith._core.runtime import TensorMapRecipe
+
+
+class Gpus:
+    """The machine's GPUs. The target binds at the first launch."""
+
+    arch: str | None = None
+
+    def capability(self) -> tuple[int, int] | None:
+        return ws.gpu.current().capability if ws.gpu.available() else None
+
+    def upload(self, array: ArrayLike, index: int) -> ws.Tensor:
+        return ws.tensor(array, index)
+
+    def launch(self, executable: ws.Executable, args: Sequence[object]) -> None:
+        executable(*args)
+
+    def synchronize(self, index: int) -> None:
+        ws.gpu.Gpu.at(index).synchronize()
+
+    def encode(self, at: int, dtype: str, rank: int, base: Any, numbers: Sequence[int]) -> None:
+        if isinstance(base, ctypes.c_void_p):
+            recipe = TensorMapRecipe(base, dtype, rank, numbers)
+            encoded = recipe._encode(ws.gpu.current(), base.value or 0)
+        else:
+            encoded = ws.TensorMap.from_numbers(dtype, rank, base, *numbers).encode()
+        ctypes.memmove(at, encoded, len(encoded))
+
+
+@dataclass(frozen=True, eq=False)
+class EmulatedTensor:
+    """An array in the emulator's memory."""
+
+    array: NDArray[Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def dtype(self) -> str:
+        return self.array.dtype.name
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy of the contents."""
+        return self.array.copy()
+
+
+class Emulator:
+    """One emulated GPU, with every check on."""
+
+    def __init__(self, arch: str) -> None:
+        self.arch: str | None = arch
+        self._capability = capability_of(arch)
+        # The emulator must know which array a tensor map reaches, so it keeps each map by the
+        # address of the bytes that a GPU would have been given.
+        self._tensor_maps: dict[int | None, ws.TensorMap] = {}
+
+    def capability(self) -> tuple[int, int]:
+        return self._capability
+
+    def upload(self, array: ArrayLike, index: int) -> EmulatedTensor:
+        if index != 0:
+            raise ws.DeviceError(f"the emulator is tvm.cuda(0); there is no tvm.cuda({index})")
+        return EmulatedTensor(np.array(array, order="C"))
+
+    def launch(self, executable: ws.Executable, args: Sequence[object]) -> None:
+        executable.emulate(*map(self._on_host, args))
+
+    def synchronize(self, index: int) -> None:
+        """An emulated launch has ended when it returns."""
+
+    def encode(self, at: int, dtype: str, rank: int, base: Any, numbers: Sequence[int]) -> None:
+        if not isinstance(base, EmulatedTensor):
+            raise ws.ArgumentError("the emulator needs the tensor itself, not its address")
+        self._tensor_maps[at] = ws.TensorMap.from_numbers(dtype, rank, base.array, *numbers)
+
+    def _on_host(self, value: object) -> object:
+        if isinstance(value, ctypes.c_void_p):
+            return self._tensor_maps.get(value.value, value)
+        return value.array if isinstance(value, EmulatedTensor) else value
+
+
+_machine: Gpus | Emulator = Gpus()
+
+
+def emulate(arch: str | None) -> None:
+    """Chooses the emulator of this target, or with None the GPUs."""
+    global _machine
+    _machine = Gpus() if arch is None else Emulator(arch)
+
+
+def machine() -> Gpus | Emulator:
+    """Where kernels run."""
+    return _machine
+
+
+@dataclass(frozen=True)
+class Device:
+    """One GPU of the machine."""
+
+    index: int
+
+    @property
+    def exist(self) -> bool:
+        return self.index < (
+            1 if _machine.arch else ws.gpu.Gpu.count() if ws.gpu.available() else 0
+        )
+
+    def sync(self) -> None:
+        _machine.synchronize(self.index)
+
+
+def cuda(index: int = 0) -> Device:
+    """The GPU of this number."""
+    return Device(index)
+
+
+def tensor(array: ArrayLike, device: Device) -> ws.Tensor | EmulatedTensor:
+    """A copy of `array` on `device`."""
+    return _machine.upload(array, device.index)

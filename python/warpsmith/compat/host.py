@@ -1,0 +1,124 @@
+"""TVM's way of compiling and launching a kernel."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Mapping
+
+import warpsmith as ws
+from warpsmith.compat import device
+from warpsmith.layout import fusing_thread_axes
+
+
+class DataType(str):
+    """The name of a dtype, with its width."""
+
+    def __init__(self, name: str) -> None:
+        described = ws.T.PrimType(name)
+        self.bits = described.bits
+        self.lanes = described.lanes
+
+
+class Target:
+    """`Target("cuda")`, which binds its architecture late, or one with "kind" and "arch"."""
+
+    def __init__(self, description: str | Mapping[str, str]) -> None:
+        fields = {"kind": description} if isinstance(description, str) else dict(description)
+        self.arch = fields.pop("arch", None)
+        if fields != {"kind": "cuda"}:
+            raise ValueError(
+                f'a target is "cuda" or {{"kind": "cuda", "arch": ...}}, not {description!r}'
+            )
+        self._exits: list[contextlib.ExitStack] = []
+
+    def __enter__(self) -> Target:
+        exits = contextlib.ExitStack()
+        exits.enter_context(fusing_thread_axes())
+        _entered.append(self)
+        exits.callback(_entered.pop)
+        self._exits.append(exits)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._exits.pop().close()
+
+
+_entered: list[Target] = []
+
+
+class IRModule(dict[str, ws.PrimFunc]):
+    """Kernels by name."""
+
+    @classmethod
+    def from_expr(cls, function: ws.PrimFunc) -> IRModule:
+        return cls(main=function)
+
+    def script(self) -> str:
+        return "\n".join(function.script() for function in self.values())
+
+    def show(self) -> None:
+        print(self.script())
+
+
+class Module:
+    """A compiled kernel. It stands for each level of TVM's `exe.mod.imports[0]`."""
+
+    def __init__(self, name: str, executable: ws.Executable) -> None:
+        self.executable = executable
+        self._names = (name, executable.name)
+
+    def __call__(self, *args: object) -> None:
+        device.machine().launch(self.executable, args)
+
+    def __getitem__(self, name: str) -> Module:
+        if name not in self._names:
+            raise KeyError(f"this module's kernel is {self._names[0]!r}, not {name!r}")
+        return self
+
+    @property
+    def mod(self) -> Module:
+        return self
+
+    @property
+    def imports(self) -> list[Module]:
+        return [self]
+
+    def inspect_source(self, fmt: str = "") -> str:
+        """The generated CUDA, or with "ptx" its PTX."""
+        if fmt not in ("", "cu", "cuda", "ptx"):
+            raise ValueError(f'the source is "cuda" or "ptx", not {fmt!r}')
+        return self.executable.ptx if fmt == "ptx" else self.executable.source
+
+
+def compile(
+    mod: IRModule | ws.PrimFunc,
+    target: Target | str | Mapping[str, str] | None = None,
+    *,
+    tir_pipeline: str = "tirx",
+) -> Module:
+    """Compiles one kernel with fast math, as TVM does."""
+    if tir_pipeline != "tirx":
+        raise ValueError(f'the only pipeline is "tirx", not {tir_pipeline!r}')
+    functions = mod if isinstance(mod, IRModule) else IRModule.from_expr(mod)
+    if len(functions) != 1:
+        raise ValueError(f"compile one kernel at a time; this module has {len(functions)}")
+    target = target or (_entered[-1] if _entered else "cuda")
+    arch = (target if isinstance(target, Target) else Target(target)).arch
+    ((name, function),) = functions.items()
+    return Module(name, ws.compile(function, arch or device.machine().arch, fast_math=True))
+
+
+def get_global_func(name: str) -> Callable[..., None]:
+    """The one packed function that programs call: the encoder of tensor maps."""
+    if name != "runtime.cuTensorMapEncodeTiled":
+        raise ValueError(
+            f'the only global function is "runtime.cuTensorMapEncodeTiled", not {name!r}'
+        )
+    return _encode_tiled
+
+
+def _encode_tiled(at: ctypes.c_void_p, dtype: str, rank: int, base: object, *numbers: int) -> None:
+    if not isinstance(at, ctypes.c_void_p) or not at.value or at.value % 64:
+        raise ws.ArgumentError(f"a tensor map needs a 64-byte-aligned ctypes.c_void_p, not {at!r}")
+    device.machine().encode(at.value, dtype, rank, base, numbers)

@@ -1,0 +1,69 @@
+"""What each module of `tvm` holds."""
+
+from __future__ import annotations
+
+import warpsmith as ws
+from warpsmith import T, lang, layout
+from warpsmith._core import expr
+from warpsmith.compat import device, host, testing
+
+_Members = dict[str, object]
+
+
+def modules() -> dict[str, _Members]:
+    """The members of each module, by its full name."""
+    types = _some(T, "PointerType PrimType")
+    library = {
+        "lang.alloc_pool": _some(lang, "SMEMPool TMEMPool"),
+        "lang.clc": _some(lang, "query_cancel_first_ctaid_x"),
+        "lang.pipeline": _some(lang, "MBarrier TMABar TCGen05Bar Pipeline PipelineState"),
+        "lang.smem_desc": _some(lang, "SmemDescriptor"),
+        "lang.tile_scheduler": _some(lang, *(name for name in lang.__all__ if "Scheduler" in name)),
+        "lang.warp_role": _some(lang, "WarpRole WarpgroupRole"),
+    }
+    scale_layouts = _some(layout, "sf_smem_layout sf_tmem_layout")
+    backend = {
+        **library,
+        "op": {"cuda_func_call": T.cuda.func_call},
+        "tile_primitive.gemm_async": scale_layouts,
+        "tile_primitive.gemm_async.tcgen05": scale_layouts,
+        "tile_primitive.tma_utils": _some(
+            layout, "SwizzleMode mma_shared_layout mma_atom_layout mma_atom_shape"
+        ),
+    }
+    return {
+        "tvm": _some(host, "DataType IRModule compile get_global_func") | _some(device, "cuda"),
+        "tvm.error": {"DiagnosticError": ws.CompileError, "InternalError": ws.CompileError},
+        "tvm.ir": types | _some(host, "IRModule") | _some(ws, "assert_structural_equal"),
+        "tvm.ir.type": types,
+        "tvm.runtime": _some(host, "DataType") | _some(device, "tensor"),
+        "tvm.script": _some(ws, "from_source"),
+        "tvm.script.tirx": {
+            **_all(T),
+            "__getattr__": T.__getattr__,
+            "tile": getattr(ws, "Tx", None),
+        },
+        "tvm.target": _some(host, "Target"),
+        "tvm.testing": _some(
+            testing, "assert_allclose generate_random_array main run_with_gpu_lock"
+        ),
+        "tvm.testing.env": _some(testing, "has_cuda has_cuda_compute"),
+        "tvm.tirx": {
+            **_some(T, "FloatImm IntImm Var"),
+            "PrimFunc": ws.PrimFunc,
+            "const": expr.cast,
+        },
+        "tvm.tirx.bench": _some(testing, "bench"),
+        "tvm.tirx.layout": _all(layout),
+        **{f"tvm.tirx.{path}": members for path, members in library.items()},
+        **{f"tvm.backend.cuda.{path}": members for path, members in backend.items()},
+        **{f"tvm.tirx.cuda.{path}": members for path, members in backend.items()},
+    }
+
+
+def _some(source: object, *lists: str) -> _Members:
+    return {name: getattr(source, name) for names in lists for name in names.split()}
+
+
+def _all(source: object) -> _Members:
+    return _some(source, *(name for name in dir(source) if not name.startswith("_")))

@@ -1,0 +1,64 @@
+"""What tests and benchmarks written for TVM ask of it."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+import warpsmith as ws
+from warpsmith.compat import device
+
+_R = TypeVar("_R")
+
+
+def has_cuda() -> bool:
+    """Whether there is a GPU, real or emulated."""
+    return device.machine().capability() is not None
+
+
+def has_cuda_compute(major: int, minor: int = 0, exact: bool = False) -> bool:
+    """Whether there is a GPU of at least this compute capability, or with `exact` of just it."""
+    present = device.machine().capability()
+    return present is not None and (
+        present == (major, minor) if exact else present >= (major, minor)
+    )
+
+
+def run_with_gpu_lock(function: Callable[..., _R], *args: object, **kwargs: object) -> _R:
+    """Calls `function`. Processes can share a GPU, so nothing is locked."""
+    return function(*args, **kwargs)
+
+
+def generate_random_array(dtype: str, shape: Sequence[int]) -> NDArray[Any]:
+    """Finite floats, or integers over their whole range, from NumPy's global generator."""
+    kind = np.dtype(getattr(ml_dtypes, dtype, dtype))
+    if kind.kind in "iu":
+        limits = np.iinfo(kind)
+        return np.random.randint(limits.min, limits.max + 1, tuple(shape), kind)
+    return np.random.uniform(-4, 4, tuple(shape)).astype(kind)
+
+
+def assert_allclose(
+    actual: ArrayLike, desired: ArrayLike, rtol: float = 1e-7, atol: float = 1e-7
+) -> None:
+    """As NumPy's, but the shapes must be equal."""
+    np.testing.assert_equal(np.shape(actual), np.shape(desired))
+    np.testing.assert_allclose(np.asarray(actual), np.asarray(desired), rtol=rtol, atol=atol)
+
+
+def bench(funcs: Mapping[str, Callable[[], object]], **options: Any) -> dict[str, Any]:
+    """`ws.bench`, where an option of None means its default."""
+    if device.machine().arch is not None:
+        raise ws.DeviceError("the emulator keeps no time: benchmark on a GPU")
+    return ws.bench(funcs, **{name: value for name, value in options.items() if value is not None})
+
+
+def main() -> NoReturn:
+    """Runs the tests of the script that was started."""
+    sys.exit(importlib.import_module("pytest").main(sys.argv))
