@@ -42,6 +42,13 @@ Argument to_argument(py::handle value) {
       .help("pass B[i] or B.ptr_to([i]) for a buffer, and *registers for a list");
 }
 
+Expr to_guard(py::handle pred) {
+  if (!py::isinstance<Argument>(pred)) return to_optional_expr(pred);
+  const auto& tagged = pred.cast<const Argument&>();
+  if (tagged.kind != Argument::predicate) throw CompileError("pred= must be a bool or an integer");
+  return tagged.expr;
+}
+
 Argument offset_address(py::handle base, py::handle byte_offset) {
   Argument address = to_argument(base);
   if (address.offset || address.kind == Argument::sink || address.kind == Argument::predicate) {
@@ -82,10 +89,7 @@ void bind_calls(py::module_& module) {
         std::vector<Argument> arguments;
         arguments.reserve(operands.size());
         for (py::handle operand : operands) arguments.push_back(to_argument(operand));
-        Expr guard = pred.is_none()                   ? Expr()
-                     : py::isinstance<Argument>(pred) ? pred.cast<Argument>().expr
-                                                      : to_expr(pred);
-        return resolve(spelling, arguments, guard, preserve_dst);
+        return resolve(spelling, arguments, to_guard(pred), preserve_dst);
       });
   module.def("spelling_of", spelling_of, kForever);
   module.def("lookup", lookup);

@@ -69,34 +69,8 @@ std::vector<std::vector<Item>> product(const std::vector<std::vector<Item>>& axe
 
 std::vector<std::vector<std::string>> immediate_combos(const Form& form) {
   std::vector<std::vector<std::string>> axes;
-  for (const Place& place : form.places) {
-    if (place.kind() == Parameter::Kind::imm && place.lanes > 0) {
-      axes.push_back(example_immediates(place));
-    }
-  }
+  for (const Place* place : passed_immediates(form)) axes.push_back(example_immediates(*place));
   return product(axes);
-}
-
-// The sinkable lanes of a form always share one position of the instruction.
-std::vector<std::vector<std::string>> sink_patterns(const Form& form) {
-  std::vector<std::string> lanes;
-  bool has_real_partner = false;
-  for (const Place& place : form.places) {
-    has_real_partner =
-        has_real_partner || (place.parameter->after_bar && !place.parameter->sinkable);
-    for (int lane = 0; place.parameter->sinkable && lane < place.lanes; ++lane) {
-      lanes.push_back(lane_name(place, lane));
-    }
-  }
-  std::vector<std::vector<std::string>> patterns;
-  unsigned all = (1U << lanes.size()) - 1;
-  for (unsigned bits = 1; bits < all + (has_real_partner ? 1 : 0); ++bits) {
-    patterns.emplace_back();
-    for (size_t lane = 0; lane < lanes.size(); ++lane) {
-      if ((bits >> lane & 1) != 0) patterns.back().push_back(lanes[lane]);
-    }
-  }
-  return patterns;
 }
 
 std::string operand_types(const Form& form) {

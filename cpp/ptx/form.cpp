@@ -177,6 +177,14 @@ std::vector<std::string_view> Form::tokens() const {
   return words;
 }
 
+std::vector<const Place*> Form::places_of(Parameter::Kind kind) const {
+  std::vector<const Place*> found;
+  for (const Place& place : places) {
+    if (place.kind() == kind) found.push_back(&place);
+  }
+  return found;
+}
+
 bool Form::has_result() const {
   return std::ranges::any_of(places, [](const Place& place) {
     return place.present && place.parameter->written && !place.parameter->read;

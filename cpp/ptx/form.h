@@ -61,6 +61,7 @@ struct Form {
   std::string opcode() const { return entry->opcode(picks); }
   // One for each slot, empty where it is not filled.
   std::vector<std::string_view> tokens() const;
+  std::vector<const Place*> places_of(Parameter::Kind kind) const;
   // Whether a false predicate would leave some destination undefined.
   bool has_result() const;
 };

@@ -28,7 +28,8 @@ std::string parameter_type(DType dtype) {
 
 std::string convert(const std::string& value, DType from, DType to) {
   if (from == to) return value;
-  return format(is_half(from) || is_half(to) ? "ws_bit_cast<{}>({})" : "({}){}", cuda_type(to), value);
+  return format(is_half(from) || is_half(to) ? "ws_bit_cast<{}>({})" : "({}){}", cuda_type(to),
+                value);
 }
 
 std::string short_name(DType dtype) {
@@ -50,9 +51,7 @@ class HelperWriter {
  public:
   HelperWriter(const Form& form, const Specialization& specialization)
       : form_(form), given_(specialization), defaults_(default_dtypes(form)) {
-    if (!given_.dtypes.empty() && given_.dtypes.size() != defaults_.size()) {
-      refuse(format("takes {} dtypes, not {}", defaults_.size(), given_.dtypes.size()));
-    }
+    specialization.check(form);
     for (const Place& place : form.places) {
       for (int lane = 0; place.parameter->written && lane < place.lanes; ++lane) {
         if (!is_sunk(place, lane)) ++output_count_;
@@ -81,12 +80,9 @@ class HelperWriter {
   }
 
  private:
-  [[noreturn]] void refuse(const std::string& why) const {
-    throw CompileError(format("{}: {}", form_.opcode(), why));
-  }
-
   bool is_sunk(const Place& place, int lane) const {
-    return place.parameter->sinkable && std::ranges::count(given_.sinks, lane_name(place, lane)) > 0;
+    return place.parameter->sinkable &&
+           std::ranges::count(given_.sinks, lane_name(place, lane)) > 0;
   }
 
   std::string operands() {
@@ -109,7 +105,6 @@ class HelperWriter {
     std::string text = input(place.parameter->name, place.address_dtype());
     for (auto [which, offset] : given_.offsets) {
       if (which != number) continue;
-      if (!place.parameter->takes_offset()) refuse(place.parameter->name + " takes no offset");
       text += format("+{}", offset);
       append_to_name(suffix_, format("{}_at_{}", place.parameter->name, offset));
     }
@@ -119,14 +114,8 @@ class HelperWriter {
   std::string immediate(const Place& place) {
     if (place.lanes == 0) return place.parameter->literal;
     size_t index = immediate_count_++;
-    if (!given_.immediates.empty() && index >= given_.immediates.size()) {
-      refuse("needs a value for " + place.parameter->name);
-    }
     std::string value =
         given_.immediates.empty() ? example_immediates(place).front() : given_.immediates[index];
-    if (!place.values.contains(value)) {
-      refuse(format("operand '{}' must be {}, got {}", place.parameter->name, place.values, value));
-    }
     append_to_name(suffix_, value);
     return replace_all(value, "%", "%%");
   }
@@ -135,9 +124,6 @@ class HelperWriter {
     size_t index = register_count_++;
     if (!place.present) return "";
     DType dtype = given_.dtypes.empty() ? defaults_[index] : given_.dtypes[index];
-    if (std::ranges::count(place.dtypes, dtype) == 0) {
-      refuse(format("operand '{}' cannot have dtype {}", place.parameter->name, dtype));
-    }
     unusual_dtypes_ = unusual_dtypes_ || dtype != defaults_[index];
     append_to_name(dtype_suffix_, short_name(dtype));
     std::string text;
@@ -163,9 +149,11 @@ class HelperWriter {
     declarations_ += format(".reg .{} {}; ", place.byte_register ? "b8" : "pred", inner);
     if (written) {
       after_ += given_.preserve_dst ? " @p " : " ";
-      after_ += format(place.byte_register ? "cvt.u16.u8 {}, {};" : "selp.b32 {}, 1, 0, {};", bound, inner);
+      after_ += format(place.byte_register ? "cvt.u16.u8 {}, {};" : "selp.b32 {}, 1, 0, {};", bound,
+                       inner);
     } else {
-      before_ += format(place.byte_register ? "cvt.u8.u16 {}, {}; " : "setp.ne.b32 {}, {}, 0; ", inner, bound);
+      before_ += format(place.byte_register ? "cvt.u8.u16 {}, {}; " : "setp.ne.b32 {}, {}, 0; ",
+                        inner, bound);
     }
     return inner;
   }
@@ -174,7 +162,8 @@ class HelperWriter {
   std::string input(const std::string& name, DType dtype) {
     helper_.parameters.push_back({parameter_type(dtype), "__" + name});
     DType carrier = carrier_of(dtype);
-    inputs_.push_back(format("\"{}\"({})", constraint_of(carrier), convert("__" + name, dtype, carrier)));
+    inputs_.push_back(
+        format("\"{}\"({})", constraint_of(carrier), convert("__" + name, dtype, carrier)));
     return format("%{}", output_count_ + inputs_.size() - 1);
   }
 
@@ -200,7 +189,9 @@ class HelperWriter {
     }
     text += (unusual_dtypes_ ? dtype_suffix_ : "") + suffix_;
     if (!given_.predicated) return text;
-    return text + (given_.preserve_dst ? "_pred_keep" : form_.has_result() ? "_pred_undef" : "_pred");
+    return text + (given_.preserve_dst  ? "_pred_keep"
+                   : form_.has_result() ? "_pred_undef"
+                                        : "_pred");
   }
 
   std::string asm_statement(const std::string& instruction) const {
@@ -211,7 +202,8 @@ class HelperWriter {
     std::string lists = part(outputs_);
     if (!inputs_.empty() || ordering == Ordering::memory) lists += part(inputs_);
     if (ordering == Ordering::memory) lists += " : \"memory\"";
-    return format("asm{}(\"{}\"{});", ordering == Ordering::pure ? "" : " volatile", instruction, lists);
+    return format("asm{}(\"{}\"{});", ordering == Ordering::pure ? "" : " volatile", instruction,
+                  lists);
   }
 
   const Form& form_;
@@ -234,31 +226,12 @@ Helper make_helper(const Form& form, const Specialization& specialization) {
   return HelperWriter(form, specialization).write();
 }
 
-std::string lane_name(const Place& place, int lane) {
-  return place.parameter->name + (place.parameter->count.empty() ? "" : to_text(lane));
-}
-
-std::vector<DType> default_dtypes(const Form& form) {
-  std::vector<DType> defaults;
-  for (const Place& place : form.places) {
-    if (place.kind() == Parameter::Kind::reg) defaults.push_back(place.dtypes.front());
-  }
-  return defaults;
-}
-
-std::vector<std::string> example_immediates(const Place& place) {
-  const Immediates& values = place.values;
-  if (!values.listed.empty()) return values.listed;
-  if (values.low == INT64_MIN) return {"0"};
-  if (values.low == values.high) return {to_text(values.low)};
-  return {to_text(values.low), to_text(values.high)};
-}
-
 std::string cuda_type(DType dtype) {
   WS_CHECK(!dtype.is_vector());
   if (dtype.is_bool()) return "bool";
   if (dtype.is_integer()) {
-    return format("{}{}int{}_t", dtype.bits == 128 ? "__" : "", dtype.is_signed() ? "" : "u", dtype.bits);
+    return format("{}{}int{}_t", dtype.bits == 128 ? "__" : "", dtype.is_signed() ? "" : "u",
+                  dtype.bits);
   }
   if (is_half(dtype)) return dtype == dtypes::f16 ? "half" : "nv_bfloat16";
   WS_CHECK(dtype == dtypes::f32 || dtype == dtypes::f64);

@@ -14,8 +14,8 @@ using Arguments = std::span<const Argument>;
 bool is_sink(const Argument& argument) { return argument.kind == Argument::sink; }
 
 size_t count_literals(const Form& form) {
-  return std::ranges::count_if(form.places,
-                               [](const Place& place) { return place.present && place.lanes == 0; });
+  return std::ranges::count_if(
+      form.places, [](const Place& place) { return place.present && place.lanes == 0; });
 }
 
 bool takes_count(const Form& form, size_t count) {
@@ -58,15 +58,20 @@ Fit fit_form(const Form& form, Arguments arguments, std::string* why) {
     return Fit::none;
   };
   if (!takes_count(form, arguments.size())) {
-    return refuse("expects {} operand{}, got {}", form.arity, form.arity == 1 ? "" : "s", arguments.size());
+    return refuse("expects {} operand{}, got {}", form.arity, form.arity == 1 ? "" : "s",
+                  arguments.size());
   }
   Fit worst = Fit::exact;
   deal(form, arguments, [&](const Place& place, Arguments lanes) {
     if (worst == Fit::none) return;
     const std::string& literal = place.parameter->literal;
-    worst = std::min(worst, literal.empty()             ? fit(place, lanes, why)
-                            : spells(lanes[0], literal) ? Fit::converted
-                                                        : refuse("expects {} operands, got {}; one more could only be the {} of its syntax", form.arity, arguments.size(), literal));
+    worst = std::min(
+        worst,
+        literal.empty() ? fit(place, lanes, why)
+        : spells(lanes[0], literal)
+            ? Fit::converted
+            : refuse("expects {} operands, got {}; one more could only be the {} of its syntax",
+                     form.arity, arguments.size(), literal));
   });
   if (worst != Fit::none && sinks_too_much(form, arguments)) {
     return refuse("at least one lane must be a real register, not T.ptx.SINK");
@@ -79,9 +84,8 @@ Fit fit_form(const Form& form, Arguments arguments, std::string* why) {
   std::vector<const Form*> forms;
   forms.reserve(spelling.forms.size());
   for (const Form& form : spelling.forms) forms.push_back(&form);
-  std::ranges::stable_sort(forms, {}, [&](const Form* form) {
-    return std::abs(form->arity - int(arguments.size()));
-  });
+  std::ranges::stable_sort(
+      forms, {}, [&](const Form* form) { return std::abs(form->arity - int(arguments.size())); });
   std::vector<std::string> reasons(forms.size());
   for (size_t i = 0; i < forms.size(); ++i) fit_form(*forms[i], arguments, &reasons[i]);
 
@@ -111,12 +115,15 @@ const Form& choose(const Spelling& spelling, Arguments arguments) {
   throw CompileError(format("{}: these operands suit two forms", best->opcode()))
       .note("syntax: " + syntax_line(*rival))
       .note("syntax: " + syntax_line(*best))
-      .help("give each bare number a dtype, as in T.uint32(0), and each immediate a constant");
+      .help(
+          "give bare numbers a dtype, as in T.uint32(0), and write an integer address as "
+          "T.ptx.addr(a, 0)");
 }
 
 void check_guard(const Form& form, const Expr& pred, bool preserve_dst) {
   auto refuse = [&](const std::string& why) { return CompileError(form.opcode() + ": " + why); };
-  if (pred && (pred.dtype().is_vector() || !(pred.dtype().is_bool() || pred.dtype().is_integer()))) {
+  if (pred &&
+      (pred.dtype().is_vector() || !(pred.dtype().is_bool() || pred.dtype().is_integer()))) {
     throw refuse(format("pred= must be a bool or an integer, got {}", pred.dtype()));
   }
   if (preserve_dst && !pred) throw refuse("preserve_dst=True requires pred=");
@@ -142,7 +149,8 @@ Call resolve(const Spelling& spelling, const std::vector<Argument>& args, Expr p
              bool preserve_dst) {
   const Form& form = choose(spelling, args);
   check_guard(form, pred, preserve_dst);
-  Call call{form.entry, form.tokens(), {}, std::move(pred), preserve_dst && form.has_result(), &form};
+  Call call{form.entry, form.tokens(), {}, std::move(pred), preserve_dst && form.has_result(),
+            &form};
   call.operands.reserve(form.arity);
   deal(form, args, [&](const Place& place, Arguments lanes) {
     if (place.lanes == 0) return;

@@ -211,6 +211,7 @@ entry cvta_u32   cvta.dir=to.space.type=u32  out d:type, a:type
 entry cvta_from  cvta.space.type=u32|u64  out d:type, a:type
 .space = global shared shared::cta shared::cluster local const param param::entry
 .type = u64
+refuse u32 shared::cluster: a generic address of .shared::cluster needs .u64
 needs sm_90 if shared::cluster
 
 == mapa: The address of the same shared variable in block b of the cluster.
