@@ -1,0 +1,105 @@
+"""A pytest plugin that runs one set of tests in the emulator and, where there is one, on the GPU.
+
+Put `from warpsmith.testing import *` in a conftest.py, or pass `-p warpsmith.testing`:
+
+    def test_doubles(device):
+        x = np.arange(128, dtype="float32")
+        device.run(double, x)
+        assert (x == 2 * np.arange(128)).all()
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytest
+
+from warpsmith import emulator, gpu, nvrtc
+from warpsmith._core.runtime import runs_on
+from warpsmith.arrays import tensor
+from warpsmith.executable import Executable, compile
+from warpsmith.script.function import PrimFunc
+from warpsmith.tensor_map import TensorMap
+
+__all__ = ["Device", "device", "pytest_configure", "pytest_runtest_setup"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    """Runs kernels on NumPy arrays, which are written in place.
+
+    A test is skipped if the GPU cannot run its kernel's target.
+    """
+
+    emulated: bool
+
+    def run(
+        self, kernel: PrimFunc | Executable, *args: Any, arch: str | None = None, seed: int = 0
+    ) -> Executable:
+        """Launches a kernel, compiling it first if need be. The emulator's checks are on."""
+        compiled = kernel if isinstance(kernel, Executable) else compile(kernel, arch)
+        if self.emulated:
+            compiled.emulate(*args, seed=seed)
+            return compiled
+        _require(compiled.arch)
+        _run_on_copies(compiled, args)
+        return compiled
+
+    def run_cuda(
+        self,
+        source: str,
+        entry: str,
+        args: Sequence[Any],
+        *,
+        arch: str,
+        seed: int = 0,
+        **shape: Any,
+    ) -> None:
+        """Launches a kernel of CUDA C++. `args` and `shape` are as for `ws.emulator.launch`."""
+        if self.emulated:
+            emulator.launch(nvrtc.compile_ptx(source, arch), entry, args, seed=seed, **shape)
+            return
+        _require(arch)
+        gpu.launch(nvrtc.compile_cubin(source, arch), entry, args, **shape)
+
+
+def _run_on_copies(kernel: Executable, args: Sequence[Any]) -> None:
+    held = [arg.array if isinstance(arg, TensorMap) else arg for arg in args]
+    arrays = {id(array): array for array in held if isinstance(array, np.ndarray)}
+    copies = {key: tensor(array) for key, array in arrays.items()}
+
+    def on_gpu(arg: Any) -> Any:
+        if isinstance(arg, TensorMap):
+            return TensorMap.from_numbers(arg.dtype, arg.rank, on_gpu(arg.array), *arg.numbers)
+        return copies.get(id(arg), arg)
+
+    kernel(*map(on_gpu, args))
+    gpu.synchronize()
+    for key, array in arrays.items():
+        if array.flags.writeable:
+            array[...] = copies[key].numpy()
+
+
+def _require(arch: str) -> None:
+    if not runs_on(arch, gpu.current()):
+        pytest.skip(f"the {gpu.current().name} cannot run {arch}")
+
+
+@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request: pytest.FixtureRequest) -> Device:
+    """The emulator, and then the GPU."""
+    return Device(emulated=request.param == "emulator")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Declares the `gpu` marker."""
+    config.addinivalue_line("markers", "gpu: needs a CUDA GPU, and is skipped without one")
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Skips what is marked `gpu` when there is none."""
+    if item.get_closest_marker("gpu") and not gpu.available():
+        pytest.skip("needs a CUDA GPU")

@@ -1,0 +1,1 @@
+from warpsmith.testing import *  # noqa: F403
