@@ -59,9 +59,7 @@ Program compile_for(const ir::Function& source, const Target& target) {
   writer.track_lines();
   writer.write(function.device);
 
-  std::string place =
-      function.span ? format("#line {} {}\n", function.span.line, c_string(*function.span.file))
-                    : "";
+  std::string place = function.span ? line_directive(function.span, {}) : "";
   std::string code =
       format("{}\n{}extern \"C\" __global__ void {}{}({}) {\n{}}\n", helpers.text(), place,
              launch_bounds(program.kernel), program.entry, params, writer.text());

@@ -13,8 +13,7 @@ void StatementWriter::line(const std::string& code) {
   bool is_code = code != "}" && code != "} else {" && !code.starts_with('#');
   if (tracks_lines_ && span_ && is_code &&
       (span_.file != next_line_.file || span_.line != next_line_.line)) {
-    out_ += format("#line {}{}\n", span_.line,
-                   span_.file == next_line_.file ? "" : " " + c_string(*span_.file));
+    out_ += line_directive(span_, next_line_);
     next_line_ = span_;
   }
   out_.append(indent_, ' ').append(code) += '\n';

@@ -116,6 +116,12 @@ std::string c_constant(const Expr& constant) {
                                   : float_constant(constant->float_value, constant.dtype());
 }
 
+std::string line_directive(Span span, Span previous) {
+  if (span.file == previous.file) return format("#line {}\n", span.line);
+  // The assembler cannot read a file name that holds a double quote, even an escaped one.
+  return format("#line {} {}\n", span.line, c_string(replace_all(*span.file, "\"", "'")));
+}
+
 std::string c_identifier(std::string_view hint) {
   std::string name;
   for (unsigned char letter : hint) {

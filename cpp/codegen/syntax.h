@@ -2,6 +2,7 @@
 #pragma once
 
 #include "expr/expr.h"
+#include "support/span.h"
 
 namespace ws::codegen {
 
@@ -11,6 +12,9 @@ std::string c_type(const Type& type);
 std::string vendor_type(DType dtype);
 
 std::string c_constant(const Expr& constant);
+
+// The directive that makes the next line that of `span`. It names the file if `previous` differs.
+std::string line_directive(Span span, Span previous);
 
 // `hint` in ASCII, and clear of the names that the compiler and the helpers keep to themselves.
 std::string c_identifier(std::string_view hint);

@@ -7,7 +7,6 @@ Run-time values overload the operators. Python does not let them overload `and`,
 from __future__ import annotations
 
 import ast
-import copy
 import operator
 from collections.abc import Callable
 from types import CodeType
@@ -22,19 +21,42 @@ from warpsmith.script.parser.source import span_of
 
 _Thunk = Callable[[], Any]
 _HELPERS = "__warpsmith__"
-_SPECIAL = (ast.BoolOp, ast.Not, ast.IfExp, ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
-_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    "Eq": operator.eq,
-    "NotEq": operator.ne,
-    "Lt": operator.lt,
-    "LtE": operator.le,
-    "Gt": operator.gt,
-    "GtE": operator.ge,
+_SPECIAL = (
+    ast.Compare,
+    ast.BoolOp,
+    ast.Not,
+    ast.IfExp,
+    ast.NamedExpr,
+    ast.Yield,
+    ast.YieldFrom,
+    ast.Await,
+)
+_RELATIONS = {
+    "Eq": "__eq__",
+    "NotEq": "__ne__",
+    "Lt": "__lt__",
+    "LtE": "__le__",
+    "Gt": "__gt__",
+    "GtE": "__ge__",
+}
+_TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "Is": operator.is_,
     "IsNot": operator.is_not,
     "In": lambda item, items: item in items,
     "NotIn": lambda item, items: item not in items,
 }
+
+
+def _compare(left: Any, comparison: str, right: Any) -> Any:
+    if comparison in _TESTS:
+        return _TESTS[comparison](left, right)
+    method = _RELATIONS[comparison]
+    # Python would sometimes swap the operands, and a printed kernel must read back as it was.
+    if isinstance(left, Expr) or isinstance(right, Expr):
+        result = getattr(Expr, method)(left, right)
+        if result is not NotImplemented:
+            return result
+    return getattr(operator, method)(left, right)
 
 
 def _conditional(thunk: _Thunk) -> Any:
@@ -43,7 +65,10 @@ def _conditional(thunk: _Thunk) -> Any:
     before = core.statements
     value = thunk()
     if core.statements != before:
-        raise CompileError("this operand emits statements, which cannot be skipped at run time", help="use an if statement")
+        raise CompileError(
+            "this operand emits statements, which cannot be skipped at run time",
+            help="use an if statement",
+        )
     return value
 
 
@@ -69,13 +94,19 @@ class _Helpers:
     @staticmethod
     def chain(left: Any, comparison: str, operand: _Thunk, *rest: Any) -> Any:
         right = operand()
-        result = _COMPARISONS[comparison](left, right)
-        return _Helpers.boolean(True, True, result, lambda: _Helpers.chain(right, *rest)) if rest else result
+        result = _compare(left, comparison, right)
+        return (
+            _Helpers.boolean(True, True, result, lambda: _Helpers.chain(right, *rest))
+            if rest
+            else result
+        )
 
 
 def _call(helper: str, *args: ast.expr | bool | str) -> ast.Call:
     function = ast.Attribute(ast.Name(_HELPERS, ast.Load()), helper, ast.Load())
-    return ast.Call(function, [arg if isinstance(arg, ast.expr) else ast.Constant(arg) for arg in args], [])
+    return ast.Call(
+        function, [arg if isinstance(arg, ast.expr) else ast.Constant(arg) for arg in args], []
+    )
 
 
 def _thunk(node: ast.expr) -> ast.Lambda:
@@ -88,7 +119,11 @@ class _Rewriter(ast.NodeTransformer):
 
     def test(self, node: ast.expr) -> Any:
         """Rewrites an expression of which only the truth matters, so integers may be joined."""
-        return ast.copy_location(self.visit_BoolOp(node, True), node) if isinstance(node, ast.BoolOp) else self.visit(node)
+        return (
+            ast.copy_location(self.visit_BoolOp(node, True), node)
+            if isinstance(node, ast.BoolOp)
+            else self.visit(node)
+        )
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await):
@@ -103,29 +138,42 @@ class _Rewriter(ast.NodeTransformer):
         return result
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
-        return _call("negate", self.test(node.operand)) if isinstance(node.op, ast.Not) else self.generic_visit(node)
+        return (
+            _call("negate", self.test(node.operand))
+            if isinstance(node.op, ast.Not)
+            else self.generic_visit(node)
+        )
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
-        return _call("choose", self.test(node.test), _thunk(self.visit(node.body)), _thunk(self.visit(node.orelse)))
+        return _call(
+            "choose",
+            self.test(node.test),
+            _thunk(self.visit(node.body)),
+            _thunk(self.visit(node.orelse)),
+        )
 
     def visit_Compare(self, node: ast.Compare) -> Any:
-        if len(node.ops) == 1:
-            return self.generic_visit(node)
         links: list[ast.expr | str] = []
         for comparison, operand in zip(node.ops, node.comparators, strict=True):
             links += [type(comparison).__name__, _thunk(self.visit(operand))]
         return _call("chain", self.visit(node.left), *links)
 
 
-def _is_special(node: ast.AST) -> bool:
-    return isinstance(node, _SPECIAL) or (isinstance(node, ast.Compare) and len(node.ops) > 1)
+def _copy(node: Any) -> Any:
+    """As copy.deepcopy, which takes several times as long."""
+    if isinstance(node, list):
+        return [_copy(item) for item in node]
+    if not isinstance(node, ast.AST):
+        return node
+    fields = {name: _copy(value) for name, value in ast.iter_fields(node)}
+    return ast.copy_location(type(node)(**fields), node)
 
 
 def _compile(node: ast.expr, file: str, is_test: bool) -> CodeType:
-    if not any(map(_is_special, ast.walk(node))):
+    if not any(isinstance(part, _SPECIAL) for part in ast.walk(node)):
         return compile(ast.Expression(node), file, "eval", dont_inherit=True)
     rewriter = _Rewriter(file)
-    node = (rewriter.test if is_test else rewriter.visit)(copy.deepcopy(node))
+    node = (rewriter.test if is_test else rewriter.visit)(_copy(node))
     return compile(ast.fix_missing_locations(ast.Expression(node)), file, "eval", dont_inherit=True)
 
 
