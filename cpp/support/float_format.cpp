@@ -12,7 +12,7 @@ namespace {
 
 using Specials = FloatFormat::Specials;
 
-constexpr int double_mantissa_bits = formats::f64.mantissa_bits;
+constexpr int kDoubleMantissaBits = formats::f64.mantissa_bits;
 
 constexpr uint64_t low_bits(int count) { return (uint64_t{1} << count) - 1; }
 
@@ -30,24 +30,24 @@ bool has_subnormals(const FloatFormat& format) { return format.mantissa_bits > 0
 
 double value_of(const FloatFormat& format, uint64_t magnitude) {
   const uint64_t mantissa = magnitude & low_bits(format.mantissa_bits);
-  const uint64_t fraction = mantissa << (double_mantissa_bits - format.mantissa_bits);
+  const uint64_t fraction = mantissa << (kDoubleMantissaBits - format.mantissa_bits);
   const uint64_t field = magnitude >> format.mantissa_bits;
   if (magnitude > largest_magnitude(format)) {
     if (format.specials == Specials::nan_only) return std::numeric_limits<double>::quiet_NaN();
-    return std::bit_cast<double>((uint64_t{0x7ff} << double_mantissa_bits) | fraction);
+    return std::bit_cast<double>((uint64_t{0x7ff} << kDoubleMantissaBits) | fraction);
   }
   if (field == 0 && has_subnormals(format)) {
     return std::ldexp(static_cast<double>(mantissa), 1 - format.bias() - format.mantissa_bits);
   }
   const uint64_t rebiased = field + formats::f64.bias() - format.bias();
-  return std::bit_cast<double>((rebiased << double_mantissa_bits) | fraction);
+  return std::bit_cast<double>((rebiased << kDoubleMantissaBits) | fraction);
 }
 
 uint64_t quiet_nan(const FloatFormat& format, double nan) {
   if (format.specials == Specials::nan_only) return all_ones(format);
-  const uint64_t payload = std::bit_cast<uint64_t>(nan) & low_bits(double_mantissa_bits);
+  const uint64_t payload = std::bit_cast<uint64_t>(nan) & low_bits(kDoubleMantissaBits);
   return (largest_magnitude(format) + 1) | (uint64_t{1} << (format.mantissa_bits - 1)) |
-         (payload >> (double_mantissa_bits - format.mantissa_bits));
+         (payload >> (kDoubleMantissaBits - format.mantissa_bits));
 }
 
 bool truncates(Rounding rounding, bool negative) {
@@ -69,16 +69,15 @@ uint64_t shift_rounding(uint64_t significand, int shift, Rounding rounding, bool
 // The magnitude of a finite `value`, as if the format had no largest exponent.
 uint64_t round_magnitude(const FloatFormat& format, double value, Rounding rounding) {
   const auto bits = std::bit_cast<uint64_t>(std::fabs(value));
-  const int double_field = static_cast<int>(bits >> double_mantissa_bits);
-  const uint64_t leading_one = double_field > 0 ? uint64_t{1} << double_mantissa_bits : 0;
-  const uint64_t significand = leading_one | (bits & low_bits(double_mantissa_bits));
+  const int double_field = static_cast<int>(bits >> kDoubleMantissaBits);
+  const uint64_t leading_one = double_field > 0 ? uint64_t{1} << kDoubleMantissaBits : 0;
+  const uint64_t significand = leading_one | (bits & low_bits(kDoubleMantissaBits));
   const int field = std::max(double_field, 1) - formats::f64.bias() + format.bias();
   if (field < 0 && !has_subnormals(format)) return 0;
 
   const int stored_field = has_subnormals(format) ? std::max(field, 1) : field;
   // Past 54 places every significand is below half a unit, so further shifts change nothing.
-  const int shift =
-      std::min(double_mantissa_bits - format.mantissa_bits + stored_field - field, 63);
+  const int shift = std::min(kDoubleMantissaBits - format.mantissa_bits + stored_field - field, 63);
   const uint64_t rounded = shift_rounding(significand, shift, rounding, std::signbit(value));
   // The leading one of a normal number, still in `rounded`, adds the last 1 to the field.
   return (static_cast<uint64_t>(stored_field - 1) << format.mantissa_bits) + rounded;

@@ -27,4 +27,16 @@ Mnemonics load_and_store_instructions();
 Mnemonics move_instructions();
 Mnemonics tensor_copy_instructions();
 
+// scalar/
+Mnemonics arithmetic_instructions();
+Mnemonics bit_instructions();
+Mnemonics comparison_instructions();
+Mnemonics conversion_instructions();
+Mnemonics integer_instructions();
+
+// matrix/
+Mnemonics fragment_move_instructions();
+Mnemonics mma_instructions();
+Mnemonics wgmma_instructions();
+
 }  // namespace ws::emulator

@@ -1,0 +1,145 @@
+// ldmatrix, stmatrix and movmatrix. Lane `l` gives the address of 16-byte row `l`.
+#include <algorithm>
+#include <array>
+
+#include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/matrix/element.h"
+#include "emulator/instructions/scalar/lanewise.h"
+
+namespace ws::emulator {
+namespace {
+
+constexpr int kRowBytes = 16;
+using Rows = std::array<std::byte, warp_size * kRowBytes>;
+
+/// The offset in `Rows` of byte `byte` of a lane's register `index`.
+using Placement = int (*)(int index, int lane, int byte);
+
+int straight(int index, int lane, int byte) { return index * 8 * kRowBytes + lane * 4 + byte; }
+
+int transposed_8x8(int index, int lane, int byte) {
+  return (index * 8 + lane % 4 * 2 + byte / 2) * kRowBytes + lane / 4 * 2 + byte % 2;
+}
+
+int transposed_16x16(int index, int lane, int byte) {
+  return (index / 2 * 16 + lane % 4 * 4 + byte) * kRowBytes + index % 2 * 8 + lane / 4;
+}
+
+int transposed_16x8(int index, int lane, int byte) {
+  return (index * 8 + lane % 4 * 2 + byte % 2) * kRowBytes + byte / 2 * 8 + lane / 4;
+}
+
+struct Move {
+  int registers = 0;
+  int element_bits = 8;  // Less where a row holds sixteen narrow elements and then padding.
+  Space space = Space::generic;
+  std::vector<std::uint16_t> offsets;  // The placement of every byte of every lane's registers.
+
+  [[nodiscard]] int rows() const { return registers * 8; }
+};
+
+Move take_move(Decoder& in, std::initializer_list<std::string_view> shapes) {
+  in.expect("sync");
+  in.expect("aligned");
+  in.require_whole_warp();
+  const std::string_view shape = in.expect_any(shapes);
+  Move move{(in.expect_any({"x1", "x2", "x4"})[1] - '0') * (shape == "m16n16" ? 2 : 1)};
+  move.space = in.space();
+  if (move.registers > 4) in.fail("16 x 16 matrices come one or two at a time");
+  if (move.space != Space::generic && move.space != Space::shared)
+    in.fail("it works on shared memory");
+  Placement place = straight;
+  if (shape == "m8n8") {
+    in.expect("b16");
+    if (in.accept("trans")) place = transposed_8x8;
+  } else {
+    if (shape != "m8n16") {
+      in.expect("trans");
+      place = shape == "m16n8" ? transposed_16x8 : transposed_16x16;
+    }
+    if (in.expect_any({"b8", "b8x16"}) == "b8x16" && shape != "m16n8") {
+      move.element_bits = in.expect_any({"b4x16_p64", "b6x16_p32"})[1] - '0';
+    }
+  }
+  for (int i = 0; i < move.registers * warp_size * 4; ++i) {
+    move.offsets.push_back(place(i / (warp_size * 4), i / 4 % warp_size, i % 4));
+  }
+  return move;
+}
+
+// Gives each of a row's sixteen narrow elements the low bits of a byte of its own.
+void spread(std::span<std::byte> row, int bits) {
+  for (int i = kRowBytes - 1; i >= 0; --i)
+    row[i] = static_cast<std::byte>(field_at(row.data(), i, bits));
+}
+
+Execute decode_ldmatrix(Decoder& in) {
+  const Move move = take_move(in, {"m8n8", "m16n16", "m8n16"});
+  const std::vector<Slot> d = in.destinations(move.registers);
+  const Address address = in.address(move.space);
+  return [=](Warp& warp, LaneMask lanes) {
+    Rows rows;
+    warp.synchronize(lanes);
+    for (int lane = 0; lane < move.rows(); ++lane) {
+      const auto row = std::span(rows).subspan(lane * kRowBytes, kRowBytes);
+      warp.load(lane, address.space, address.of(warp, lane), row);
+      if (move.element_bits < 8) spread(row, move.element_bits);
+    }
+    warp.synchronize(lanes);
+    const std::uint16_t* offset = move.offsets.data();
+    for (const Slot slot : d) {
+      for (Bits& value : warp[slot]) {
+        const auto byte = [&](int i) { return std::to_integer<Bits>(rows[offset[i]]) << (8 * i); };
+        value = byte(0) | byte(1) | byte(2) | byte(3);
+        offset += 4;
+      }
+    }
+  };
+}
+
+Execute decode_stmatrix(Decoder& in) {
+  const Move move = take_move(in, {"m8n8", "m16n8"});
+  const Address address = in.address(move.space);
+  const std::vector<Slot> sources = in.sources(Type::b32, move.registers);
+  return [=](Warp& warp, LaneMask lanes) {
+    Rows rows;
+    const std::uint16_t* offset = move.offsets.data();
+    for (const Slot slot : sources) {
+      for (const Bits value : warp[slot]) {
+        for (int i = 0; i < 4; ++i) rows[*offset++] = static_cast<std::byte>(value >> (8 * i));
+      }
+    }
+    warp.synchronize(lanes);
+    for (int lane = 0; lane < move.rows(); ++lane) {
+      warp.store(lane, address.space, address.of(warp, lane),
+                 std::span(rows).subspan(lane * kRowBytes, kRowBytes));
+    }
+    warp.synchronize(lanes);
+  };
+}
+
+Execute decode_movmatrix(Decoder& in) {
+  for (const char* modifier : {"sync", "aligned", "m8n8", "trans", "b16"}) in.expect(modifier);
+  in.require_whole_warp();
+  const Slot d = in.destination();
+  const Slot a = in.source(Type::b32);
+  return [=](Warp& warp, LaneMask /*lanes*/) {
+    const Lanes source = warp[a];
+    const auto element = [&](int row, int column) {
+      return (source[row * 4 + column / 2] >> (column % 2 * 16)) & 0xffff;
+    };
+    for (int lane = 0; lane < warp_size; ++lane) {
+      warp[d][lane] = element(lane % 4 * 2, lane / 4) | (element(lane % 4 * 2 + 1, lane / 4) << 16);
+    }
+  };
+}
+
+}  // namespace
+
+Mnemonics fragment_move_instructions() {
+  return {{"ldmatrix", decode_ldmatrix},
+          {"stmatrix", decode_stmatrix},
+          {"movmatrix", decode_movmatrix}};
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,71 @@
+// The arithmetic that mma, wgmma and tcgen05.mma share.
+//
+// An instruction's K products are added in order in single precision, and their sum is then added
+// to the accumulator. Tensor cores instead align all terms to the largest and truncate;
+// docs/emulator-numerics.md bounds the difference.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <vector>
+
+#include "emulator/instructions/matrix/element.h"
+#include "support/float_format.h"
+
+namespace ws::emulator {
+
+/// Row-major. Operands have a row for each step along K: they are A transposed, and B.
+class Matrix {
+ public:
+  Matrix(int rows, int columns)
+      : rows_(rows), columns_(columns), values_(static_cast<std::size_t>(rows * columns)) {}
+
+  [[nodiscard]] int rows() const { return rows_; }
+  [[nodiscard]] int columns() const { return columns_; }
+  float* operator[](int row) { return &values_[static_cast<std::size_t>(row * columns_)]; }
+  const float* operator[](int row) const {
+    return &values_[static_cast<std::size_t>(row * columns_)];
+  }
+
+  [[nodiscard]] Matrix rows_from(int first, int count) const {
+    Matrix part(count, columns_);
+    std::copy_n((*this)[first], part.values_.size(), part.values_.begin());
+    return part;
+  }
+
+  void negate() {
+    for (float& value : values_) value = -value;
+  }
+
+ private:
+  int rows_;
+  int columns_;
+  std::vector<float> values_;
+};
+
+/// The M x N product of a K x M and a K x N operand. M and N are multiples of 8.
+Matrix multiply(const Matrix& a, const Matrix& b);
+
+enum class Accumulator : std::uint8_t { f32, f16, s32, s32_saturating };
+
+inline float value_of(Accumulator type, std::uint32_t bits) {
+  if (type == Accumulator::f32) return std::bit_cast<float>(bits);
+  return static_cast<float>(decode(formats::f16, bits));
+}
+
+inline std::uint32_t bits_of(Accumulator type, float value) {
+  return type == Accumulator::f32 ? std::bit_cast<std::uint32_t>(value)
+                                  : encode(formats::f16, value);
+}
+
+/// The bits of `previous + sum`.
+inline std::uint32_t accumulate(Accumulator type, std::uint32_t previous, float sum) {
+  if (type == Accumulator::f32 || type == Accumulator::f16) {
+    return bits_of(type, value_of(type, previous) + sum);
+  }
+  const std::int64_t total = static_cast<std::int32_t>(previous) + static_cast<std::int64_t>(sum);
+  return type == Accumulator::s32 ? total : std::clamp<std::int64_t>(total, INT32_MIN, INT32_MAX);
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,103 @@
+#include "emulator/instructions/matrix/shared_matrix.h"
+
+#include <algorithm>
+#include <array>
+
+#include "emulator/fault.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+constexpr std::uint32_t kLineBytes = 128;
+
+std::uint32_t field(std::uint64_t descriptor, int first, int bits) {
+  return (descriptor >> first) & ((1U << bits) - 1);
+}
+
+SharedMatrix common_fields(std::uint64_t descriptor) {
+  constexpr std::array<std::uint32_t, 4> row_bytes{16, 128, 64, 32};
+  return {.start = field(descriptor, 0, 14) << 4,
+          .leading = field(descriptor, 16, 14) << 4,
+          .stride = field(descriptor, 32, 14) << 4,
+          .base_offset = field(descriptor, 49, 3),
+          .row_bytes = row_bytes[field(descriptor, 62, 2)]};
+}
+
+std::uint32_t swizzle(const SharedMatrix& matrix, std::uint32_t address) {
+  const std::uint32_t line = address / kLineBytes - matrix.base_offset;
+  if (matrix.swizzles_pairs) return address ^ (line % 4 * 32);
+  return address ^ ((line * SharedMatrix::kChunkBytes) & (matrix.row_bytes - 1));
+}
+
+}  // namespace
+
+SharedMatrix SharedMatrix::of_wgmma(std::uint64_t descriptor) { return common_fields(descriptor); }
+
+SharedMatrix SharedMatrix::of_tcgen05(std::uint64_t descriptor) {
+  const std::uint32_t version = field(descriptor, 46, 3);
+  const std::uint32_t mode = field(descriptor, 61, 3);
+  if (version != 1) {
+    throw Fault(
+        FaultKind::trap,
+        format("uses a matrix descriptor with {} in bits 46-48, where tcgen05 needs 1", version));
+  }
+  if (mode % 2 == 1 && mode != 1) {
+    throw Fault(FaultKind::trap,
+                format("uses a matrix descriptor with the invalid swizzle mode {}", mode));
+  }
+  SharedMatrix matrix = common_fields(descriptor);
+  matrix.swizzles_pairs = mode == 1;
+  if (matrix.swizzles_pairs) matrix.row_bytes = kLineBytes;
+  matrix.leading_is_address = field(descriptor, 52, 1) != 0;
+  return matrix;
+}
+
+std::uint32_t SharedMatrix::k_major(int row, int chunk) const {
+  const std::uint32_t row_offset = row % 8 * row_bytes + row / 8 * stride;
+  std::uint32_t along = start + chunk * (row_bytes == kChunkBytes ? leading : kChunkBytes);
+  if (leading_is_address && along / kLineBytes != start / kLineBytes)
+    along = leading + along % kLineBytes;
+  return swizzle(*this, along + row_offset);
+}
+
+std::uint32_t SharedMatrix::mn_major(int k, int chunk) const {
+  if (row_bytes == kChunkBytes)
+    return start + chunk * stride + k % 8 * kChunkBytes + k / 8 * leading;
+  const std::uint32_t atom_rows = swizzles_pairs ? 4 : 8;
+  const std::uint32_t bytes = chunk * kChunkBytes;
+  const std::uint32_t along = bytes % row_bytes + bytes / row_bytes * leading;
+  return swizzle(*this, start + along + k % atom_rows * row_bytes + k / atom_rows * stride);
+}
+
+const std::byte* SharedOperand::read_chunk(AsyncAccess& access, std::uint32_t address) const {
+  const std::size_t size = per_chunk * element->bits / 8;
+  if (!rank) return access.read(Space::shared, address, size).data();
+  return access.read(Space::cluster, cluster_address(*rank, address), size).data();
+}
+
+Matrix SharedOperand::load(AsyncAccess& access, int first, int count, int depth) const {
+  Matrix operand(depth, count);
+  if (!transposed) {
+    for (int row = 0; row < count; ++row) {
+      for (int chunk = 0; chunk * per_chunk < depth; ++chunk) {
+        const std::byte* bytes = read_chunk(access, matrix.k_major(first + row, chunk));
+        element->unpack(bytes, per_chunk, operand[chunk * per_chunk] + row, count);
+      }
+    }
+    return operand;
+  }
+  // A shifted or short operand may begin or end inside a chunk.
+  std::vector<float> line(static_cast<std::size_t>(count + 2 * per_chunk));
+  for (int k = 0; k < depth; ++k) {
+    float* out = line.data();
+    for (int chunk = first / per_chunk; chunk * per_chunk < first + count;
+         ++chunk, out += per_chunk) {
+      element->unpack(read_chunk(access, matrix.mn_major(k, chunk)), per_chunk, out, 1);
+    }
+    std::copy_n(line.begin() + first % per_chunk, count, operand[k]);
+  }
+  return operand;
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,101 @@
+// wgmma.mma_async. Each warp of a warpgroup computes its own 16 rows of D.
+#include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/matrix/fragment.h"
+#include "emulator/instructions/matrix/shared_matrix.h"
+
+namespace ws::emulator {
+namespace {
+
+constexpr int kRowsPerWarp = 16;
+
+struct Multiplicand {
+  const Element* element;
+  Slot descriptor = 0;
+  bool transposed = false;
+
+  SharedOperand in_shared_memory(Warp& warp) const {
+    return {SharedMatrix::of_wgmma(uniform_value(warp[descriptor], 64, "matrix descriptor")),
+            element, SharedMatrix::kChunkBytes * 8 / element->bits, transposed};
+  }
+};
+
+struct Wgmma {
+  Shape shape;
+  Accumulator type;
+  Multiplicand a, b;
+  std::vector<Slot> d;
+  std::vector<Slot> a_fragment;  // Empty if A is in shared memory.
+  Predicate accumulates;
+  bool negates = false;
+};
+
+// The work outlives this call, but not the decoded kernel that owns `mma`.
+void issue(Warp& warp, const Wgmma& mma) {
+  const bool has_fragment = !mma.a_fragment.empty();
+  const SharedOperand b = mma.b.in_shared_memory(warp);
+  const SharedOperand a = has_fragment ? b : mma.a.in_shared_memory(warp);
+  Matrix left = gather_operand(warp, mma.a_fragment, *mma.a.element, kRowsPerWarp);
+  const bool accumulates = mma.accumulates.of(warp, 0);
+  auto work = [=, &mma, left = std::move(left)](AsyncAccess& access) mutable {
+    if (!has_fragment)
+      left = a.load(access, warp.index() % 4 * kRowsPerWarp, kRowsPerWarp, mma.shape.k);
+    if (mma.negates) left.negate();
+    const Matrix product = multiply(left, b.load(access, 0, mma.shape.n, mma.shape.k));
+    accumulate_fragment(warp, mma.type, mma.d, accumulates ? mma.d : std::span<const Slot>{},
+                        product);
+  };
+  issue_wgmma(warp, mma.d, mma.a_fragment, std::move(work));
+}
+
+// Takes an immediate that is `no` or `yes`.
+bool take_switch(Decoder& in, int no, int yes) {
+  const std::int64_t value = in.immediate();
+  if (value != no && value != yes) in.fail("scales are 1 or -1, and transposes 0 or 1");
+  return value == yes;
+}
+
+void check_form(Decoder& in, const Wgmma& mma) {
+  const Element &a = *mma.a.element, &b = *mma.b.element;
+  const bool is_integer = mma.type == Accumulator::s32 || mma.type == Accumulator::s32_saturating;
+  if (mma.shape.m != 64 || mma.shape.n % 8 != 0 || mma.shape.k * a.bits != 256 ||
+      a.bits != b.bits || a.is_integer != is_integer || b.is_integer != is_integer) {
+    in.fail("its shape and types do not go together");
+  }
+}
+
+Execute decode_wgmma(Decoder& in) {
+  if (in.accept("sp")) in.fail("sparse wgmma is not emulated");
+  in.expect("sync");
+  in.expect("aligned");
+  in.require_whole_warp();
+  Wgmma mma{take_shape(in), take_accumulator(in), {&take_element(in)}, {&take_element(in)}};
+  check_form(in, mma);
+  const Element& element = *mma.a.element;
+  if (element.bits == 1) {
+    in.expect("and");
+    in.expect("popc");
+  }
+  mma.d = in.destinations(register_count(mma.type, kRowsPerWarp, mma.shape.n));
+  if (in.next_is_vector()) {
+    mma.a_fragment = in.sources(Type::b32, 4);
+  } else {
+    mma.a.descriptor = in.source(Type::b64);
+  }
+  mma.b.descriptor = in.source(Type::b64);
+  mma.accumulates = in.predicate();
+  if (!element.is_integer) {
+    const bool negates_a = take_switch(in, 1, -1);
+    mma.negates = negates_a != take_switch(in, 1, -1);
+  }
+  if (element.bits == 16) {
+    mma.a.transposed = mma.a_fragment.empty() && take_switch(in, 0, 1);
+    mma.b.transposed = take_switch(in, 0, 1);
+  }
+  return [mma = std::move(mma)](Warp& warp, LaneMask /*lanes*/) { issue(warp, mma); };
+}
+
+}  // namespace
+
+Mnemonics wgmma_instructions() { return {{"wgmma.mma_async", decode_wgmma}}; }
+
+}  // namespace ws::emulator

@@ -1,0 +1,155 @@
+// cvt. Integer results are extended to 64 bits, since a destination may be wider than its type.
+#include <cmath>
+
+#include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/scalar/float_type.h"
+
+namespace ws::emulator {
+namespace {
+
+using RoundToWhole = double (*)(double);
+
+RoundToWhole accept_whole_rounding(Decoder& in) {
+  if (in.accept("rni")) return [](double value) { return std::nearbyint(value); };
+  if (in.accept("rzi")) return [](double value) { return std::trunc(value); };
+  if (in.accept("rmi")) return [](double value) { return std::floor(value); };
+  if (in.accept("rpi")) return [](double value) { return std::ceil(value); };
+  return nullptr;
+}
+
+Execute integer_to_integer(Decoder& in, const IntegerType& to, Type source) {
+  const IntegerType from(source);
+  if (in.accept("sat")) return lanewise(in, [=](Bits a) { return to.clamp(a, from); }, source);
+  return lanewise(in, [=](Bits a) { return to.extend(from.extend(a)); }, source);
+}
+
+Execute float_to_integer(Decoder& in, const IntegerType& to, FloatType from) {
+  const RoundToWhole round = accept_whole_rounding(in);
+  if (round == nullptr || from.count > 1)
+    in.fail("it needs one float and .rni, .rzi, .rmi or .rpi");
+  from.ftz = from.is(formats::f32) && in.accept("ftz");
+  in.accept("sat");  // These conversions always saturate.
+  const bool is_wide = from.is(formats::f64) || to.bits() == 64;
+  const Bits of_nan = is_wide ? to.extend(Bits{1} << (to.bits() - 1)) : 0;
+  const auto convert = [=](Bits a) {
+    const double whole = round(from.read(a));
+    if (std::isnan(whole)) return of_nan;
+    if (whole >= 0x1p64) return to.highest();
+    if (whole >= 0) return to.clamp(static_cast<Bits>(whole), {64, false});
+    return whole <= -0x1p63 ? to.lowest() : to.clamp(static_cast<std::int64_t>(whole));
+  };
+  return lanewise(in, convert, from.storage);
+}
+
+Execute integer_to_float(Decoder& in, const FloatType& to, Type source) {
+  if (to.count > 1) in.fail("an integer converts to one float");
+  const IntegerType from(source);
+  const auto convert = [=](Bits a) {
+    Bits size = from.magnitude(a);
+    // Where a double would round first, fold the bits that it drops into one that it keeps.
+    constexpr Bits dropped = low_mask(11);
+    if (size >> 53 != 0 && !to.is(formats::f64))
+      size = (size | ((size & dropped) + dropped)) & ~dropped;
+    return to.write(from.is_negative(a) ? static_cast<double>(static_cast<std::int64_t>(-size))
+                                        : static_cast<double>(size));
+  };
+  return with_host_rounding(to.rounding, lanewise(in, convert, source));
+}
+
+// The GPU does this with integer instructions, which make infinity of some NaNs.
+Execute decode_tf32_ties_away(Decoder& in) {
+  const bool saturates = in.accept("satfinite");
+  in.expect("tf32");
+  const auto convert = [=](Bits a) {
+    constexpr Bits exponent = 0x7f800000, last_place = 0x2000;
+    const auto is_finite = [](Bits bits) { return (bits & exponent) != exponent; };
+    const Bits rounded = (is_finite(a) ? a + last_place / 2 : a) & ~(last_place - 1);
+    return saturates && !is_finite(rounded) ? rounded - last_place : rounded;
+  };
+  return lanewise(in, convert, in.type({Type::f32}));
+}
+
+Execute float_to_float(Decoder& in, const FloatType& to, const FloatType& from) {
+  if (to.count == 2 && from.is_native()) {
+    const auto pack = [=, f32 = Single(false)](Bits a, Bits b) {
+      return to.write(f32.read(a), 1) | to.write(f32.read(b), 0);
+    };
+    return lanewise(in, pack, Type::f32, Type::f32);
+  }
+  if (to.count != from.count) in.fail("its types hold different numbers of elements");
+  const RoundToWhole round = accept_whole_rounding(in);
+  const bool is_plain = round == nullptr && !to.sat && !from.ftz && !to.ftz;
+  const bool widens_bf16 = from.storage == Type::bf16 && to.storage == Type::f32;
+  if (is_plain && (widens_bf16 || (to.format == from.format && to.format->bits() >= 32))) {
+    return lanewise(
+        in, [shift = widens_bf16 ? 16 : 0](Bits a) { return a << shift; }, from.storage);
+  }
+  // Conversions from and to f64 keep what they can of a NaN's payload.
+  const bool keeps_nan = from.is(formats::f64) && !to.sat;
+  const auto convert = [=](Bits a) {
+    double value = from.read(a);
+    if (std::isnan(value) && keeps_nan) return encode(*to.format, value);
+    if (std::isnan(value) && from.ftz) value = from.read(from.format->canonical_nan());
+    const Bits first = to.write(round != nullptr ? round(value) : value);
+    return to.count == 1 ? first : first | to.write(from.read(a, 1), 1);
+  };
+  return lanewise(in, convert, from.storage);
+}
+
+/// One of cvt's two types: a float, or else an integer.
+struct Side {
+  std::optional<FloatType> real;
+  Type integer = Type::b32;
+};
+
+Side take_side(Decoder& in) {
+  for (const std::string_view name : in.modifiers()) {
+    const Side side{parse_float_type(name), parse_type(name).value_or(Type::pred)};
+    if (!side.real && (side.integer < Type::u8 || side.integer > Type::s64)) continue;
+    in.expect(name);
+    return side;
+  }
+  in.fail("it needs two integer or float types that the emulator knows");
+}
+
+Execute decode_cvt(Decoder& in) {
+  if (in.accept("rna")) return decode_tf32_ties_away(in);
+  Side to = take_side(in);
+  Side from = take_side(in);
+  if (!to.real) {
+    const IntegerType integer(to.integer);
+    return from.real ? float_to_integer(in, integer, *from.real)
+                     : integer_to_integer(in, integer, from.integer);
+  }
+  FloatType& result = *to.real;
+  const bool ftz = in.accept("ftz");
+  result.rounding = accept_rounding(in).value_or(Rounding::nearest_even);
+  result.overflow = in.accept("satfinite") ? Overflow::saturate : Overflow::ieee;
+  result.ftz = ftz && result.is(formats::f32);
+  result.sat = in.accept("sat");
+  result.relu = in.accept("relu");
+  if (!from.real) return integer_to_float(in, result, from.integer);
+  from.real->ftz = ftz && from.real->is(formats::f32);
+  return float_to_float(in, result, *from.real);
+}
+
+Execute decode_cvt_pack(Decoder& in) {
+  in.expect("sat");
+  const auto name = in.expect_any({"u2", "s2", "u4", "s4", "u8", "s8", "u16", "s16"});
+  const IntegerType to(name.ends_with("16") ? 16 : name[1] - '0', name[0] == 's');
+  const Type source = in.type({Type::s32});
+  const auto pack = [=, from = IntegerType(source)](Bits a, Bits b) {
+    return (to.truncate(to.clamp(a, from)) << to.bits()) | to.truncate(to.clamp(b, from));
+  };
+  if (to.bits() == 16) return lanewise(in, pack, source, source);
+  const auto pack_under = [=](Bits a, Bits b, Bits c) {
+    return (c << (2 * to.bits())) | pack(a, b);
+  };
+  return lanewise(in, pack_under, source, source, in.type({Type::b32}));
+}
+
+}  // namespace
+
+Mnemonics conversion_instructions() { return {{"cvt", decode_cvt}, {"cvt.pack", decode_cvt_pack}}; }
+
+}  // namespace ws::emulator

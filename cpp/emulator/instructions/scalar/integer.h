@@ -1,0 +1,14 @@
+#pragma once
+
+#include "emulator/decode/decoder.h"
+
+// The integer forms of the mnemonics that floats share. arithmetic.cpp chooses between the two.
+namespace ws::emulator {
+
+Execute decode_integer_add(Decoder& in);       // add, sub
+Execute decode_integer_multiply(Decoder& in);  // mul, mad
+Execute decode_integer_divide(Decoder& in);    // div, rem
+Execute decode_integer_sign(Decoder& in);      // abs, neg
+Execute decode_integer_extremum(Decoder& in);  // min, max
+
+}  // namespace ws::emulator
