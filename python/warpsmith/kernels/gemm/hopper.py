@@ -154,6 +154,8 @@ class Mainloop:
                     self._release(self.at.stage, lane)
                 for i in T.unroll(width // 2):
                     sums[part * (width // 2) + i] += partial[i]
+                    # Left free, the additions sink below the next part and keep both in registers.
+                    T.cuda.wgmma.noop_barrier(sums[part * (width // 2) + i])
             self.at.advance()
 
     @T.inline
