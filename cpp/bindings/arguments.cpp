@@ -206,6 +206,7 @@ lower::Tensor Arguments::read_numpy(py::handle object) {
   } catch (const CompileError&) {
     refuse(format("holds {}, which kernels do not have", name));
   }
+  if (dtype == dtypes::e2m1) refuse("gives each 4-bit float a byte; pack them in pairs, as uint8");
   if (!array.dtype().attr("isnative").cast<bool>()) refuse("is not in the machine's byte order");
   std::vector<int64_t>& strides =
       strides_.emplace_back(array.strides(), array.strides() + array.ndim());

@@ -1,8 +1,10 @@
 // The part of `_core.runtime` that compiles functions and launches them.
 #include "bindings/arguments.h"
+#include "bindings/emulator.h"
 #include "bindings/runtime.h"
 #include "codegen/compile.h"
 #include "lower/launch_plan.h"
+#include "runtime/emulated_device.h"
 #include "runtime/gpu_kernel.h"
 #include "support/error.h"
 
@@ -37,6 +39,17 @@ class Launcher {
     GpuDevice device(*kernels_[ordinal], arguments.stream());
     plan_.run(arguments.values(), device);
     return std::nullopt;
+  }
+
+  void emulate(const emulator::Kernel& kernel, std::span<PyObject* const> objects,
+               emulator::Launch launch) const {
+    Arguments arguments = read(objects, Memory::host);
+    for (const auto& [name, offset, bytes] : program_.kernel.shared_views) {
+      launch.shared_names.push_back({name, uint32_t(offset), uint32_t(bytes)});
+    }
+    connect_to_python(launch);
+    const py::gil_scoped_release released;
+    runtime::emulate(plan_, kernel, arguments.values(), std::move(launch));
   }
 
  private:
@@ -77,6 +90,12 @@ void bind_launch(py::module_& module) {
            [](const Launcher& self, std::string_view arch, std::pair<int, int> nvrtc) {
              codegen::check_target(self.program(), parse_target(arch),
                                    isa_of_cuda({nvrtc.first, nvrtc.second}));
+           })
+      .def("emulate",
+           [](const Launcher& self, const emulator::Kernel& kernel, const py::tuple& args,
+              bool check, uint64_t seed, uint64_t max_steps) {
+             self.emulate(kernel, items_of(args),
+                          {.check = check, .seed = seed, .max_steps = max_steps});
            })
       .def("load", &Launcher::load)
       .def("launch",

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -29,6 +30,25 @@ def unpack_float4(packed: NDArray[np.uint8], count: int) -> NDArray[Any]:
     """The first `count` values of what `pack_float4` gave."""
     nibbles = np.stack([packed & 15, packed >> 4], axis=-1).reshape(-1)
     return np.asarray(nibbles[:count].view(FLOAT4))
+
+
+@contextlib.contextmanager
+def as_in_gpu_memory(value: object) -> Iterator[object]:
+    """Lends a NumPy array of 4-bit floats as pairs, and copies changes back; all else as it is."""
+    if not (
+        isinstance(value, np.ndarray)
+        and value.dtype == FLOAT4
+        and value.ndim
+        and value.shape[-1] % 2 == 0
+    ):
+        yield value
+        return
+    pairs = pack_float4(value).reshape(*value.shape[:-1], value.shape[-1] // 2)
+    before = pairs.copy()
+    pairs.flags.writeable = value.flags.writeable
+    yield pairs
+    if not np.array_equal(pairs, before):
+        value[...] = unpack_float4(pairs, value.size).reshape(value.shape)
 
 
 class ArrayInfo(NamedTuple):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 
 from warpsmith import gpu, nvrtc
-from warpsmith._core import runtime
-from warpsmith.errors import CompileError, DeviceError, hides_internal_frames
+from warpsmith._core import emulator, runtime
+from warpsmith.arrays import as_in_gpu_memory
+from warpsmith.errors import ArgumentError, CompileError, DeviceError, hides_internal_frames
 from warpsmith.script.function import PrimFunc
 
 __all__ = ["Executable", "Resources", "compile"]
@@ -42,6 +44,28 @@ class Executable:
         if (ordinal := self._launch(args)) is not None:
             self._load(gpu.Gpu.at(ordinal))
             self._launch(args)
+
+    def emulate(
+        self,
+        *args: object,
+        check: bool = True,
+        seed: int = 0,
+        max_steps: int = emulator.DEFAULT_MAX_STEPS,
+    ) -> None:
+        """Runs the kernel's PTX on the CPU, with NumPy arrays that it writes in place.
+
+        The first fault raises EmulationError. `check`, `seed` and `max_steps` are as for
+        `ws.emulator.launch`.
+        """
+        if not 0 <= max_steps < 2**64:
+            raise ArgumentError(f"max_steps must lie in 0..2**64 - 1, not {max_steps}")
+        with contextlib.ExitStack() as stack:
+            packed = tuple(stack.enter_context(as_in_gpu_memory(arg)) for arg in args)
+            self._launcher.emulate(self._emulated, packed, check, seed % 2**64, max_steps)
+
+    @functools.cached_property
+    def _emulated(self) -> emulator.Kernel:
+        return emulator.Kernel(self.ptx, self.name)
 
     @functools.cached_property
     def arch(self) -> str:

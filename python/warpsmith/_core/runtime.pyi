@@ -1,5 +1,6 @@
 from collections.abc import Callable, Sequence
 
+from warpsmith._core.emulator import Kernel
 from warpsmith._core.ir import Function
 
 class Resources:
@@ -99,6 +100,9 @@ class Launcher:
     def check_arch(self, arch: str, nvrtc: tuple[int, int]) -> None: ...
     def load(self, gpu: Gpu, cubin: bytes) -> None: ...
     def launch(self, args: tuple[object, ...]) -> int | None: ...
+    def emulate(
+        self, kernel: Kernel, args: tuple[object, ...], check: bool, seed: int, max_steps: int
+    ) -> None: ...
 
 class TensorMapRecipe:
     def __init__(self, array: object, dtype: str, rank: int, numbers: Sequence[int]) -> None: ...
