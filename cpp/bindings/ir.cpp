@@ -171,9 +171,9 @@ void bind_ir(py::module_& module) {
   bind_builder(module);
   module.def("intrinsic", call_intrinsic);
   module.def("parameters", [](std::string_view name) {
-    std::vector<std::pair<std::string_view, std::string_view>> params;
+    std::vector<std::array<std::string_view, 3>> params;
     for (const Parameter& param : parameters(*find_intrinsic(name)))
-      params.emplace_back(param.name, param.type);
+      params.push_back({param.name, param.type, param.fallback});
     return params;
   });
   module.def("builtin", [](std::string name, DType result, const py::sequence& args) {

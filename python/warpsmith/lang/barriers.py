@@ -99,7 +99,7 @@ class MBarrier(_Barriers):
     """Barriers on which threads arrive. `leader` is the condition for the thread that inits."""
 
     def arrive(self, stage: Any, remote: Any = None, pred: Any = None, count: Any = None) -> None:
-        """Each calling thread for which `pred` holds arrives, here or in the CTA of rank `remote`."""
+        """Each calling thread where `pred` holds arrives, here or in the CTA of rank `remote`."""
         operands = [] if count is None else [_count(count, "count", 1)]
         self._arrive("arrive", stage, remote, pred, *operands)
 
@@ -128,7 +128,8 @@ class TCGen05Bar(_Barriers):
         A `cta_mask` that may have several bits makes it arrive in each CTA that the mask names.
         Give it the `pred` that the MMAs had.
         """
-        commit = f"tcgen05.commit.cta_group::{checked_cta_group(cta_group)}.mbarrier::arrive::one.shared::cluster"
+        group = checked_cta_group(cta_group)
+        commit = f"tcgen05.commit.cta_group::{group}.mbarrier::arrive::one.shared::cluster"
         operands = [self.ptr_to([stage])]
         if cta_mask is not None and (not is_static(cta_mask) or int(cta_mask).bit_count() > 1):
             commit += ".multicast::cluster"

@@ -150,4 +150,8 @@ wgmma = types.SimpleNamespace(
 )
 tcgen05 = types.SimpleNamespace(
     encode_matrix_descriptor=Intrinsic("cuda.tcgen05.encode_matrix_descriptor"),
+    encode_instr_descriptor=Intrinsic("cuda.tcgen05.encode_instr_descriptor"),
+    encode_instr_descriptor_block_scaled=Intrinsic(
+        "cuda.tcgen05.encode_instr_descriptor_block_scaled"
+    ),
 )

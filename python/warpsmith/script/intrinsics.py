@@ -22,18 +22,22 @@ class Intrinsic:
         self._name = name
 
     @functools.cached_property
-    def _parameters(self) -> dict[str, str]:
-        return dict(ir.parameters(self._name))
+    def _parameters(self) -> dict[str, tuple[str, str]]:
+        """The type of each, and the digits of its default."""
+        return {name: (kind, default) for name, kind, default in ir.parameters(self._name)}
 
     def __call__(self, *args: Any, **named: Any) -> Expr:
         values = list(args)
-        for name in list(self._parameters)[len(args) :]:
-            if name not in named:
-                break
-            values.append(named.pop(name))
+        for name, (_, default) in list(self._parameters.items())[len(args) :]:
+            if named and name not in named and not default:
+                raise CompileError(f"{self!r} needs {name}=")
+            if named:
+                values.append(named.pop(name) if name in named else int(default))
         if named:
             raise CompileError(f"{self!r} cannot take {', '.join(named)}= here")
-        for index, (value, kind) in enumerate(zip(values, self._parameters.values(), strict=False)):
+        for index, (value, (kind, _)) in enumerate(
+            zip(values, self._parameters.values(), strict=False)
+        ):
             if isinstance(value, Buffer):
                 first = value[(0,) * len(value.shape)]
                 values[index] = address_of(first) if kind in _POINTERS else first
@@ -72,7 +76,9 @@ def Shuffle(vectors: Sequence[Any], indices: Sequence[int]) -> Expr:
     for each in map(expr.convert, vectors):
         lanes += [each[k] for k in range(each.type.lanes)] if each.type.lanes > 1 else [each]
     if not all(0 <= int(index) < len(lanes) for index in indices):
-        raise CompileError(f"the vectors have lanes 0 to {len(lanes) - 1}, but {list(indices)} are asked for")
+        raise CompileError(
+            f"the vectors have lanes 0 to {len(lanes) - 1}, but {list(indices)} are asked for"
+        )
     return expr.vector(*(lanes[index] for index in indices))
 
 
@@ -94,7 +100,9 @@ def static_assert(condition: Any, message: str = "") -> None:
 class WarpShuffle(Intrinsic):
     """A shuffle that also takes the size of a warp."""
 
-    def __call__(self, mask: Any, value: Any, lane: Any, width: Any = 32, warp_size: int = 32) -> Expr:  # type: ignore[override]
+    def __call__(
+        self, mask: Any, value: Any, lane: Any, width: Any = 32, warp_size: int = 32
+    ) -> Expr:  # type: ignore[override]
         static_assert(warp_size == 32, "a warp has 32 threads")
         return super().__call__(mask, value, lane, width)
 
@@ -102,5 +110,7 @@ class WarpShuffle(Intrinsic):
 def tvm_storage_sync(scope: str) -> Expr:
     """A barrier of the CTA for "shared" or "shared.dyn", and of the warp for "warp"."""
     if scope not in ("shared", "shared.dyn", "warp"):
-        raise CompileError(f"there is no barrier for {scope!r}", help="T.cuda.grid_sync() joins the whole grid")
+        raise CompileError(
+            f"there is no barrier for {scope!r}", help="T.cuda.grid_sync() joins the whole grid"
+        )
     return pending(ir.intrinsic("cuda.warp_sync" if scope == "warp" else "cuda.cta_sync", []))
