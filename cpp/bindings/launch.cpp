@@ -81,6 +81,21 @@ void bind_launch(py::module_& module) {
       .def_property_readonly(
           "dynamic_shared_bytes",
           [](const Launcher& self) { return self.program().kernel.dynamic_shared_bytes; })
+      .def_property_readonly("written",
+                             [](const Launcher& self) {
+                               std::vector<bool> written;
+                               for (const lower::Use& use : self.program().kernel.uses)
+                                 written.push_back(use.written);
+                               return written;
+                             })
+      .def("first_use",
+           [](const Launcher& self, std::string_view mnemonic) -> std::optional<Span> {
+             for (const ir::Stmt& stmt : self.program().instructions) {
+               if (ptx::opcode(stmt->as<ir::Instruction>()->call).starts_with(mnemonic))
+                 return stmt->span;
+             }
+             return std::nullopt;
+           })
       .def("lowest_arch",
            [](const Launcher& self) -> std::optional<std::string> {
              const std::optional<Target> target = codegen::lowest_target(self.program());

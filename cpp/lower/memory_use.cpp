@@ -83,6 +83,7 @@ class Analysis {
     }
     if (e.op() == Op::Var) use(e).written = true;
     if (e.op() == Op::Call) look_at_call(e);
+    if (e.op() == Op::Call && e->name == "cuda.load_read_only") return follow(e[0]);
     for (const Expr& arg : e->args) escape(arg);
   }
 

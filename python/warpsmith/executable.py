@@ -10,6 +10,7 @@ from warpsmith import gpu, nvrtc
 from warpsmith._core import emulator, runtime
 from warpsmith.arrays import as_in_gpu_memory
 from warpsmith.errors import ArgumentError, CompileError, DeviceError, hides_internal_frames
+from warpsmith.sass import disassemble
 from warpsmith.script.function import PrimFunc
 
 __all__ = ["Executable", "Resources", "compile"]
@@ -30,6 +31,7 @@ class Executable:
     """A compiled kernel, made by `ws.compile`. Call it to launch it on the tensors' GPU."""
 
     def __init__(self, function: PrimFunc, arch: str | None, fast_math: bool) -> None:
+        self.function = function
         self._arch = arch
         self._fast_math = fast_math
         self._present = gpu.current().arch if arch is None and gpu.available() else None
@@ -106,6 +108,17 @@ class Executable:
         return self._binary(self.arch).cubin
 
     @property
+    def sass(self) -> str:
+        """The machine code as text, with Python lines. It needs `pip install warpsmith[sass]`."""
+        return disassemble(self.cubin)
+
+    @property
+    def written(self) -> list[str]:
+        """The tensor parameters that the kernel may write, by name."""
+        pairs = zip(self.function.ir.params, self._launcher.written, strict=True)
+        return [param.name for param, written in pairs if written and param.var.dtype == "handle"]
+
+    @property
     def resources(self) -> Resources:
         """Registers, shared memory, spills and the assembler's warnings."""
         report = runtime.Resources(self._binary(self.arch).log)
@@ -114,11 +127,18 @@ class Executable:
             shared_bytes=report.static_shared_bytes + self._launcher.dynamic_shared_bytes,
             spill_bytes=report.spill_bytes,
             stack_bytes=report.stack_bytes,
-            warnings=report.warnings,
+            warnings=[self._placed(warning) for warning in report.warnings],
         )
 
     def __repr__(self) -> str:
         return f"<Executable {self.name} for {self._arch or 'any target'}>"
+
+    def _placed(self, warning: str) -> str:
+        """The assembler names no line, so a warning gets that of the instruction it is about."""
+        for mnemonic in ("setmaxnreg", "wgmma.mma_async"):
+            if mnemonic in warning and (span := self._launcher.first_use(mnemonic)):
+                return f"{span.file}:{span.line}: {warning}"
+        return warning
 
     @hides_internal_frames
     def _binary(self, arch: str) -> nvrtc.Binary:

@@ -2,6 +2,7 @@ from collections.abc import Callable, Sequence
 
 from warpsmith._core.emulator import Kernel
 from warpsmith._core.ir import Function
+from warpsmith._core.support import Span
 
 class Resources:
     def __init__(self, log: str) -> None: ...
@@ -96,6 +97,8 @@ class Launcher:
     source: str
     entry: str
     dynamic_shared_bytes: int
+    written: list[bool]
+    def first_use(self, mnemonic: str) -> Span | None: ...
     def lowest_arch(self) -> str | None: ...
     def check_arch(self, arch: str, nvrtc: tuple[int, int]) -> None: ...
     def load(self, gpu: Gpu, cubin: bytes) -> None: ...

@@ -4,6 +4,6 @@ Each is a module named for its command, whose docstring is its help. `configure(
 options, and `run(options)` gives its exit status.
 """
 
-from warpsmith.cli import certify, demo, doctor, ptx
+from warpsmith.cli import certify, demo, doctor, ptx, show
 
-COMMANDS = [demo, doctor, ptx, certify]
+COMMANDS = [demo, show, doctor, ptx, certify]

@@ -37,7 +37,8 @@ NUMPY_T = types.SimpleNamespace(
 
 
 class Generator:
-    """Writes a body over one variable of each dtype. Every operand is cast, as NumPy promotes otherwise."""
+    """Writes a body over one variable of each dtype. It casts every operand: NumPy promotes
+    differently."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)

@@ -1,0 +1,73 @@
+import pytest
+
+from warpsmith.__main__ import main
+
+KERNELS = """\
+from warpsmith import T, Tx
+
+@T.jit
+def stage(A: T.Buffer((128, 8), "float16"), *, rows: T.constexpr):
+    T.thread_id([128])
+    tile = T.alloc_shared((rows, 8), "float16")
+    Tx.cta.copy(tile, A)
+    T.cuda.cta_sync()
+    Tx.cta.copy(A, tile)
+
+@T.prim_func
+def serialised(out: T.Buffer((128,), "float32"), descriptor: T.uint64):
+    tx = T.thread_id([128])
+    acc: T.f32[4]
+    T.ptx.wgmma.fence.sync.aligned()
+    for _ in range(tx, unroll=False):
+        T.ptx["wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16"](
+            acc[0], acc[1], acc[2], acc[3], descriptor, descriptor, True, 1, 1, 0, 0)
+        T.ptx.wgmma.commit_group.sync.aligned()
+        out[tx] += acc[0]
+        acc[1] *= 2.0
+    T.ptx.wgmma.wait_group.sync.aligned(0)
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    path = tmp_path / "kernels.py"
+    path.write_text(KERNELS)
+    return path
+
+
+@pytest.mark.parametrize(
+    "stage, text",
+    [
+        ("ir", "Tx.cta.copy("),
+        ("dispatch", "vec_auto"),
+        ("cuda", "__global__"),
+        ("ptx", ".target sm_100a"),
+        ("sass", 'kernels.py", line 7'),
+    ],
+)
+def test_each_stage_is_shown(file, stage, text, capsys):
+    assert (
+        main(["show", f"{file}:stage", "--arch", "sm_100a", "--set", "rows=128", f"--{stage}"]) == 0
+    )
+    shown = capsys.readouterr()
+    assert text in shown.out
+    assert "0 bytes of spills, 2048 bytes of shared memory" in shown.err
+
+
+def test_an_assembler_warning_names_the_python_line(file, capsys):
+    assert main(["show", f"{file}:serialised"]) == 0
+    [warning] = [line for line in capsys.readouterr().err.splitlines() if "serialized" in line]
+    assert warning.startswith(f"{file}:17: ")
+
+
+@pytest.mark.parametrize(
+    "suffix, cause",
+    [
+        ("", "which has stage, serialised"),
+        (":stage", "needs a value for rows"),
+        ("x:stage", "there is no file"),
+    ],
+)
+def test_a_wrong_name_gets_a_plain_message(file, suffix, cause, capsys):
+    assert main(["show", f"{file}{suffix}"]) == 1
+    assert cause in capsys.readouterr().err
