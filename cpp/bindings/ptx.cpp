@@ -32,8 +32,17 @@ py::tuple tokens_of(const Entry& entry, const Picks& picks) {
   return tokens;
 }
 
+// Null for anything but an Expr. A wgmma has 135 operands, and `isinstance` followed by `cast` looks
+// the class up twice for each, which took most of the call's time.
+const Expr* as_expr(py::handle value) {
+  static const py::detail::type_info* const kExprClass = py::detail::get_type_info(typeid(Expr));
+  py::detail::type_caster_generic caster(kExprClass);
+  return caster.load(value, false) ? static_cast<const Expr*>(caster.value) : nullptr;
+}
+
 Argument to_argument(py::handle value) {
-  if (py::isinstance<Expr>(value)) return value.cast<Expr>();
+  if (PyLong_Check(value.ptr())) return {as_literal(value), Argument::literal};
+  if (const Expr* expr = as_expr(value)) return *expr;
   if (py::isinstance<Argument>(value)) return value.cast<Argument>();
   if (py::isinstance<py::str>(value)) return make_string(value.cast<std::string>());
   if (Expr literal = as_literal(value)) return {literal, Argument::literal};

@@ -149,7 +149,11 @@ Fit fit(const Place& place, std::span<const Argument> lanes, std::string* why) {
   DType group = place.kind() == Parameter::Kind::reg ? register_dtype(place, lanes) : DType();
   Judge judge(place, why);
   Fit worst = Fit::exact;
+  bool plain = !group.is_void() && !place.is_predicate();
   for (const Argument& lane : lanes) {
+    // Most lanes are accumulators, of which one instruction may have 128.
+    bool is_scalar = lane.kind == Argument::value && !lane.offset && lane.expr.op() == Op::Load;
+    if (plain && is_scalar && lane.expr.dtype() == group) continue;
     worst = std::min(worst, judge.judge(lane, group));
     if (worst == Fit::none) break;
   }

@@ -1,6 +1,6 @@
 """What `T.ptx` costs while a kernel is being read: importing, first use, and each later call.
 
-python benchmarks/ptx.py
+python benchmarks/ptx_cost.py
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from warpsmith._core import expr, ptx
 
 
 def fresh_process_ms(setup: str, statement: str, runs: int = 15) -> float:
-    """The median time of `statement` in a new process that has run `setup`."""
-    clock = "time.perf_counter()"
+    """The median CPU time of `statement` in a new process that has run `setup`."""
+    clock = "time.process_time()"
     program = f"import time; {setup}; start = {clock}; {statement}; print({clock} - start)"
     command = [sys.executable, "-c", program]
     return statistics.median(float(subprocess.check_output(command)) for _ in range(runs)) * 1e3
@@ -47,7 +47,7 @@ def main() -> None:
     for spelling, operands in calls.items():
         chain = ".".join(ptx.escape_token(word) for word in spelling.split("."))
         timer = timeit.Timer(f"T.ptx.{chain}(*operands)", globals={"T": T, "operands": operands})
-        seconds = min(timer.repeat(repeat=25, number=2000)) / 2000
+        seconds = min(timer.repeat(repeat=100, number=200)) / 200
         print(f"{seconds * 1e6:7.2f} us  {spelling}, {len(operands)} operands")
 
 
