@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 import warpsmith.compat
 warpsmith.compat.install()
@@ -38,10 +40,58 @@ with pytest.raises(ImportError):
 """
 
 
-def run(folder, program):
-    script = folder / "program.py"
-    script.write_text(program)
-    return subprocess.run([sys.executable, script], capture_output=True, text=True)
+# Knows nothing of Warpsmith.
+TIRX_PROGRAM = """
+import ctypes
+import sys
+
+import numpy as np
+import tvm
+import tvm.testing
+from tvm.script import tirx as T
+from tvm.tirx.lang.pipeline import TMABar
+
+@T.prim_func
+def kernel(rows: T.TensorMap(), Out: T.Buffer((32,), tvm.DataType("float32"))):
+    T.device_entry()
+    T.cta_id([1])
+    tx = T.thread_id([32])
+    pool = T.SMEMPool()
+    row = pool.alloc((32,), "float32", align=128)
+    full = TMABar(pool, 1)
+    pool.commit()
+    full.init(1)
+    T.ptx.fence.proxy.async_()
+    T.cuda.cta_sync()
+    if tx == 0:
+        full.arrive(0, tx_count=128)
+        T.ptx["cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"](
+            row.ptr_to([0]), T.address_of(rows), 0, 2, full.ptr_to([0])
+        )
+    full.wait(0, 0)
+    Out[tx] = row[tx] * 2.0
+
+def test_doubles_a_row():
+    assert tvm.testing.env.has_cuda_compute(9) and not tvm.testing.env.has_cuda_compute(99)
+    data = tvm.testing.generate_random_array("float32", (4, 32))
+    a, out = (tvm.runtime.tensor(x, tvm.cuda(0)) for x in (data, np.zeros(32, "float32")))
+    storage = ctypes.create_string_buffer(192)
+    rows = ctypes.c_void_p(-(-ctypes.addressof(storage) // 64) * 64)
+    encode = tvm.get_global_func("runtime.cuTensorMapEncodeTiled")
+    encode(rows, "float32", 2, a, 32, 4, 128, 32, 1, 1, 1, 0, 0, 0, 0)
+    tvm.compile(tvm.IRModule({"main": kernel}), target="cuda")["main"](rows, out)
+    tvm.testing.assert_allclose(out.numpy(), data[2] * 2)
+
+if __name__ == "__main__":
+    test_doubles_a_row()
+    print(sys.argv[1:])
+"""
+
+
+def run(folder, program, *before, after=()):
+    (folder / "program.py").write_text(program)
+    command = [sys.executable, *before, "program.py", *after]
+    return subprocess.run(command, capture_output=True, text=True, cwd=folder)
 
 
 def test_a_tirx_program_runs_unchanged(tmp_path):
@@ -53,3 +103,26 @@ def test_a_tvm_that_is_already_imported_is_not_replaced(tmp_path):
     (tmp_path / "tvm.py").write_text("")
     result = run(tmp_path, "import tvm, warpsmith.compat; warpsmith.compat.install()")
     assert "ImportError: TVM is already imported" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "where", [("--emulate", "sm_90a"), pytest.param((), marks=pytest.mark.gpu)]
+)
+def test_the_launcher_runs_a_script_with_its_own_arguments(tmp_path, where):
+    result = run(
+        tmp_path, TIRX_PROGRAM, "-m", "warpsmith.compat", *where, after=["-m", "--emulate"]
+    )
+    assert result.stdout == "['-m', '--emulate']\n", result.stderr
+
+
+def test_the_launcher_runs_a_module(tmp_path):
+    result = run(
+        tmp_path, TIRX_PROGRAM, "-m", "warpsmith.compat", "--emulate", "sm_90a", "-m", "pytest"
+    )
+    assert "1 passed" in result.stdout
+
+
+def test_the_launcher_refuses_an_unknown_target(tmp_path):
+    result = run(tmp_path, "", "-m", "warpsmith.compat", "--emulate", "h100")
+    assert result.returncode == 2
+    assert "unknown target 'h100'" in result.stderr
