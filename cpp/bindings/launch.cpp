@@ -67,28 +67,48 @@ class Launcher {
   std::vector<std::shared_ptr<const GpuKernel>> kernels_;
 };
 
-std::span<PyObject* const> items_of(const py::tuple& tuple) {
-  return {PySequence_Fast_ITEMS(tuple.ptr()), tuple.size()};
+std::span<PyObject* const> items_of(py::handle tuple) {
+  return {PySequence_Fast_ITEMS(tuple.ptr()), size_t(PyTuple_GET_SIZE(tuple.ptr()))};
+}
+
+// The type's own call slot: pybind11's dispatch and a Python frame would double the launcher's
+// cost. The subclass in Python provides `_load`.
+PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
+  try {
+    const auto& launcher = py::cast<const Launcher&>(self);
+    if (keywords != nullptr && PyDict_Size(keywords) != 0) {
+      throw ArgumentError("a kernel takes its arguments by position, not by keyword");
+    }
+    while (const std::optional<int> ordinal = launcher.launch(items_of(args))) {
+      py::handle(self).attr("_load")(*ordinal);
+    }
+    Py_RETURN_NONE;
+  } catch (...) {
+    py::detail::try_translate_exceptions();
+    return nullptr;
+  }
 }
 
 }  // namespace
 
 void bind_launch(py::module_& module) {
-  py::class_<Launcher>(module, "Launcher")
+  py::class_<Launcher>(module, "Launcher", py::custom_type_setup([](PyHeapTypeObject* type) {
+                         type->ht_type.tp_call = call;
+                       }))
       .def(py::init<const ir::Function&, std::optional<std::string>>())
       .def_property_readonly("source", [](const Launcher& self) { return self.program().source; })
-      .def_property_readonly("entry", [](const Launcher& self) { return self.program().entry; })
+      .def_property_readonly("name", [](const Launcher& self) { return self.program().entry; })
       .def_property_readonly(
-          "dynamic_shared_bytes",
+          "_dynamic_shared_bytes",
           [](const Launcher& self) { return self.program().kernel.dynamic_shared_bytes; })
-      .def_property_readonly("written",
+      .def_property_readonly("_written",
                              [](const Launcher& self) {
                                std::vector<bool> written;
                                for (const lower::Use& use : self.program().kernel.uses)
                                  written.push_back(use.written);
                                return written;
                              })
-      .def("first_use",
+      .def("_first_use",
            [](const Launcher& self, std::string_view mnemonic) -> std::optional<Span> {
              for (const ir::Stmt& stmt : self.program().instructions) {
                if (ptx::opcode(stmt->as<ir::Instruction>()->call).starts_with(mnemonic))
@@ -96,25 +116,23 @@ void bind_launch(py::module_& module) {
              }
              return std::nullopt;
            })
-      .def("lowest_arch",
+      .def("_lowest_arch",
            [](const Launcher& self) -> std::optional<std::string> {
              const std::optional<Target> target = codegen::lowest_target(self.program());
              return target ? std::optional(target->name()) : std::nullopt;
            })
-      .def("check_arch",
+      .def("_check_arch",
            [](const Launcher& self, std::string_view arch, std::pair<int, int> nvrtc) {
              codegen::check_target(self.program(), parse_target(arch),
                                    isa_of_cuda({nvrtc.first, nvrtc.second}));
            })
-      .def("emulate",
+      .def("_emulate",
            [](const Launcher& self, const emulator::Kernel& kernel, const py::tuple& args,
               bool check, uint64_t seed, uint64_t max_steps) {
              self.emulate(kernel, items_of(args),
                           {.check = check, .seed = seed, .max_steps = max_steps});
            })
-      .def("load", &Launcher::load)
-      .def("launch",
-           [](const Launcher& self, const py::tuple& args) { return self.launch(items_of(args)); });
+      .def("_add_kernel", &Launcher::load);
   module.def("runs_on", [](std::string_view arch, const Gpu& gpu) {
     // A cubin, unlike PTX, runs only within its major version.
     const Target target = parse_target(arch);

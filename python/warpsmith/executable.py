@@ -27,25 +27,22 @@ class Resources:
     warnings: list[str]  # such as a serialised wgmma or an ignored setmaxnreg
 
 
-class Executable:
-    """A compiled kernel, made by `ws.compile`. Call it to launch it on the tensors' GPU."""
+class Executable(runtime.Launcher):
+    """A compiled kernel, made by `ws.compile`.
+
+    A call launches it on the current stream of the tensors' framework, and does not wait.
+    `.source` is the generated CUDA C++, and `.name` its symbol in the PTX and the cubin.
+    """
 
     def __init__(self, function: PrimFunc, arch: str | None, fast_math: bool) -> None:
         self.function = function
         self._arch = arch
         self._fast_math = fast_math
         self._present = gpu.current().arch if arch is None and gpu.available() else None
-        self._launcher = runtime.Launcher(function.ir, arch or self._present)
-        self._launch = self._launcher.launch
+        super().__init__(function.ir, arch or self._present)
         self._binaries: dict[str, nvrtc.Binary] = {}
         if arch is not None:
             self._binary(arch)
-
-    def __call__(self, *args: object) -> None:
-        """Launches on the current stream of the tensors' framework, and does not wait."""
-        if (ordinal := self._launch(args)) is not None:
-            self._load(gpu.Gpu.at(ordinal))
-            self._launch(args)
 
     def emulate(
         self,
@@ -63,7 +60,7 @@ class Executable:
             raise ArgumentError(f"max_steps must lie in 0..2**64 - 1, not {max_steps}")
         with contextlib.ExitStack() as stack:
             packed = tuple(stack.enter_context(as_in_gpu_memory(arg)) for arg in args)
-            self._launcher.emulate(self._emulated, packed, check, seed % 2**64, max_steps)
+            self._emulate(self._emulated, packed, check, seed % 2**64, max_steps)
 
     @functools.cached_property
     def _emulated(self) -> emulator.Kernel:
@@ -80,22 +77,12 @@ class Executable:
             return self._arch
         if self._present is not None:
             try:
-                self._launcher.check_arch(self._present, nvrtc.version())
+                self._check_arch(self._present, nvrtc.version())
                 return self._present
             except CompileError:
                 pass
         # With no such target, any will do to get the error that names an instruction.
-        return self._launcher.lowest_arch() or "sm_90a"
-
-    @property
-    def name(self) -> str:
-        """The kernel's symbol in the PTX and the cubin."""
-        return self._launcher.entry
-
-    @property
-    def source(self) -> str:
-        """The generated CUDA C++."""
-        return self._launcher.source
+        return self._lowest_arch() or "sm_90a"
 
     @property
     def ptx(self) -> str:
@@ -115,7 +102,7 @@ class Executable:
     @property
     def written(self) -> list[str]:
         """The tensor parameters that the kernel may write, by name."""
-        pairs = zip(self.function.ir.params, self._launcher.written, strict=True)
+        pairs = zip(self.function.ir.params, self._written, strict=True)
         return [param.name for param, written in pairs if written and param.var.dtype == "handle"]
 
     @property
@@ -124,7 +111,7 @@ class Executable:
         report = runtime.Resources(self._binary(self.arch).log)
         return Resources(
             registers=report.registers,
-            shared_bytes=report.static_shared_bytes + self._launcher.dynamic_shared_bytes,
+            shared_bytes=report.static_shared_bytes + self._dynamic_shared_bytes,
             spill_bytes=report.spill_bytes,
             stack_bytes=report.stack_bytes,
             warnings=[self._placed(warning) for warning in report.warnings],
@@ -136,25 +123,27 @@ class Executable:
     def _placed(self, warning: str) -> str:
         """The assembler names no line, so a warning gets that of the instruction it is about."""
         for mnemonic in ("setmaxnreg", "wgmma.mma_async"):
-            if mnemonic in warning and (span := self._launcher.first_use(mnemonic)):
+            if mnemonic in warning and (span := self._first_use(mnemonic)):
                 return f"{span.file}:{span.line}: {warning}"
         return warning
 
     @hides_internal_frames
     def _binary(self, arch: str) -> nvrtc.Binary:
         if arch not in self._binaries:
-            self._launcher.check_arch(arch, nvrtc.version())
+            self._check_arch(arch, nvrtc.version())
             self._binaries[arch] = nvrtc.compile(self.source, arch, fast_math=self._fast_math)
         return self._binaries[arch]
 
-    def _load(self, device: gpu.Gpu) -> None:
+    def _load(self, ordinal: int) -> None:
+        """Called by the first launch on each GPU."""
+        device = gpu.Gpu.at(ordinal)
         arch = self._arch or device.arch
         if not runtime.runs_on(arch, device):
             raise DeviceError(
                 f"{self.name} was compiled for {arch}, which the {device.name} ({device.arch}) "
                 "cannot run: leave out arch=, or use .emulate(...)"
             )
-        self._launcher.load(device, self._binary(arch).cubin)
+        self._add_kernel(device, self._binary(arch).cubin)
 
 
 @hides_internal_frames
