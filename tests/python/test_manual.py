@@ -1,0 +1,39 @@
+"""Runs the Python blocks of each page of the manual, in order, as one script."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+NEEDS_GPU = "# On a GPU"
+PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def cases():
+    for page, text in PAGES.items():
+        blocks = BLOCK.findall(text)
+        if portable := [block for block in blocks if not block.startswith(NEEDS_GPU)]:
+            yield pytest.param(portable, id=page.stem)
+        if portable != blocks:
+            yield pytest.param(blocks, id=f"{page.stem}-gpu", marks=pytest.mark.gpu)
+
+
+@pytest.mark.parametrize("blocks", list(cases()))
+def test_the_code_runs(blocks, tmp_path, monkeypatch):
+    """The blocks hold their own assertions."""
+    if any("import torch" in block for block in blocks):
+        pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(blocks), encoding="utf-8")
+    runpy.run_path(str(script), run_name="__main__")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", PAGES[page], flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
