@@ -79,6 +79,15 @@ py::object constant_value(const Expr& e) {
           "outside the kernel");
 }
 
+// A run-time index is a chain of selections, which unrolling reduces to the one lane.
+Expr lane_at(const Expr& vector, const Expr& index) {
+  if (auto known = as_int(index)) return lane(vector, *known);
+  Expr chosen = lane(vector, 0);
+  for (int k = 1; k < vector.dtype().lanes; ++k)
+    chosen = select(eq(index, k), lane(vector, k), chosen);
+  return chosen;
+}
+
 void bind_operators(py::class_<Expr>& type) {
   const std::pair<const char*, Op> reflected[] = {{"add", Op::Add},
                                                   {"sub", Op::Sub},
@@ -115,7 +124,7 @@ void bind_operators(py::class_<Expr>& type) {
       .def("__getitem__", [](const Expr& e, py::handle index) {
         if (!e.dtype().is_vector())
           throw CompileError(format("{} is one {}, and has no elements", e, e->type));
-        return lane(e, constant_value(to_expr(index)).cast<int64_t>());
+        return lane_at(e, to_expr(index));
       });
   // Makes NumPy's scalars defer to the reflected operators.
   type.attr("__array_ufunc__") = py::none();
@@ -257,6 +266,9 @@ void bind_expr(py::module_& module) {
       .def_property_readonly("is_var", [](const Expr& e) { return e.op() == Op::Var; })
       .def_property_readonly("has_side_effect",
                              [](const Expr& e) { return e->effect == Effect::writes; })
+      .def_property_readonly(
+          "must_be_emitted",
+          [](const Expr& e) { return e->own_effect == Effect::writes || e.dtype().is_void(); })
       .def_property_readonly("args", [](const Expr& e) { return e->args; })
       .def_property_readonly("serial", [](const Expr& e) { return e->serial; })
       .def_property(

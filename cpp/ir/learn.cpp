@@ -31,6 +31,10 @@ void learn_sizes(arith::Facts& facts, const Function& function) {
       if (extent.op() == Op::Var) facts.assume(ge(extent, 0));
     }
   }
+  for (const Stmt& stmt : function.host) {
+    // The one call that the host section can hold is an assertion, which each launch checks.
+    if (const auto* assertion = stmt->as<Evaluate>()) facts.assume(assertion->value[0]);
+  }
 }
 
 void learn(arith::Facts& facts, const Stmt& stmt) {

@@ -69,7 +69,8 @@ class Verifier {
   }
 
   void check_host_expr(const Expr& e) const {
-    if (e.op() == Op::Call && e->name != kNewTensorMap) throw not_on_host("T." + e->name);
+    bool planned = e->name == kNewTensorMap || e->name == "cuda.trap_when_assert_failed";
+    if (e.op() == Op::Call && !planned) throw not_on_host("T." + e->name);
     if (e.dtype().is_vector()) throw not_on_host(format("{} arithmetic", e.dtype()));
     if (e.op() == Op::Load && !host_scalars_.contains(e[0].get())) {
       throw not_on_host(format("an access to {}", e[0]));

@@ -143,6 +143,14 @@ std::optional<HostProgram::Step> HostProgram::compile(const ir::StmtNode& stmt) 
   if (const auto* jump = stmt.as<ir::Jump>()) {
     return Step{jump->kind == ir::Jump::break_ ? Step::leave : Step::skip};
   }
+  if (const auto* assertion = stmt.as<ir::Evaluate>()) {
+    Step step{.kind = Step::require, .values = {compile(assertion->value[0])}};
+    step.subject = format("{}, on line {}", assertion->value[0], stmt.span.line);
+    visit(assertion->value[0], [&](const Expr& e) {
+      if (e.op() == Op::Var && e.dtype().is_integer()) step.values.push_back(compile(e));
+    });
+    return step;
+  }
   const auto* encoding = stmt.as<ir::EncodeTensorMap>();
   WS_CHECK(encoding != nullptr);
   return compile_encoding(*encoding);
@@ -159,7 +167,7 @@ HostProgram::Step HostProgram::compile_encoding(const ir::EncodeTensorMap& encod
   Step step{.kind = Step::encode,
             .target = static_cast<uint32_t>(map_index(encoding.map)),
             .values = {compile(encoding.base)},
-            .tensor = to_text(root ? root : encoding.base),
+            .subject = to_text(root ? root : encoding.base),
             .rank = encoding.rank};
   try {
     step.type = tensor_map_type(encoding.dtype);
@@ -226,11 +234,24 @@ int64_t HostProgram::evaluate_binary(const Node& node, const Frame& frame) const
   return *result;
 }
 
+void HostProgram::refuse(const Step& assertion, const Frame& frame) const {
+  std::string message = "the kernel asserts " + assertion.subject;
+  for (size_t i = 1; i < assertion.values.size(); ++i) {
+    const Value value = assertion.values[i];
+    message += format("{} {} is {}", i == 1 ? ", but" : " and", nodes_[value].source,
+                      evaluate(value, frame));
+  }
+  throw ArgumentError(message);
+}
+
 void HostProgram::run(Frame& frame) const { run(body_, frame); }
 
 HostProgram::Flow HostProgram::run(const std::vector<Step>& steps, Frame& frame) const {
   for (const Step& step : steps) {
     switch (step.kind) {
+      case Step::require:
+        if (evaluate(step.values[0], frame) == 0) refuse(step, frame);
+        break;
       case Step::assign:
         frame.words[step.target] = evaluate(step.values[0], frame);
         break;
@@ -280,7 +301,7 @@ void HostProgram::run_encoding(const Step& step, Frame& frame) const {
   std::vector<int64_t> words(step.values.size());
   for (size_t i = 0; i < words.size(); ++i) words[i] = evaluate(step.values[i], frame);
   frame.maps[step.target] =
-      make_tensor_map(step.tensor, step.type, step.rank, words[0], std::span(words).subspan(1));
+      make_tensor_map(step.subject, step.type, step.rank, words[0], std::span(words).subspan(1));
 }
 
 }  // namespace ws::lower

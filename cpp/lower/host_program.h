@@ -58,13 +58,13 @@ class HostProgram {
   };
 
   struct Step {
-    enum Kind : uint8_t { assign, branch, count, repeat, leave, skip, encode };
+    enum Kind : uint8_t { assign, branch, count, repeat, leave, skip, encode, require };
     Kind kind = assign;
     uint32_t target = 0;  // a slot, or the index of a map
     std::vector<Value> values;
     std::vector<Step> body;
     std::vector<Step> otherwise;
-    std::string tensor;  // what an encoded map describes
+    std::string subject;  // the tensor that an encoded map describes, or the assertion
     TensorMapType type = TensorMapType::u8;
     int rank = 0;
   };
@@ -79,6 +79,7 @@ class HostProgram {
 
   [[nodiscard]] int64_t evaluate_binary(const Node& node, const Frame& frame) const;
   Flow run(const std::vector<Step>& steps, Frame& frame) const;
+  [[noreturn]] void refuse(const Step& assertion, const Frame& frame) const;
   void run_count(const Step& loop, Frame& frame) const;
   void run_encoding(const Step& step, Frame& frame) const;
 

@@ -12,7 +12,6 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from warpsmith._core import expr, ir
-from warpsmith._core.buffer import Buffer
 from warpsmith._core.expr import Expr, Type
 from warpsmith._core.ptx import Call
 from warpsmith._core.support import Span
@@ -177,7 +176,9 @@ def current() -> Builder:
     """The builder of the kernel that is being made."""
     if builder := _current.get(None):
         return builder
-    raise CompileError("this can only be used inside a kernel", help="decorate the function with @T.prim_func")
+    raise CompileError(
+        "this can only be used inside a kernel", help="decorate the function with @T.prim_func"
+    )
 
 
 def pending(built: _Built) -> _Built:
@@ -185,7 +186,7 @@ def pending(built: _Built) -> _Built:
     builder = _current.get(None)
     if builder and isinstance(built, Call):
         builder._unemitted[id(built)] = (built, builder.here().span)
-    elif builder and isinstance(built, Expr) and (built.has_side_effect or built.dtype == "void"):
+    elif builder and isinstance(built, Expr) and built.must_be_emitted:
         builder.here().expect(built)
     return built
 

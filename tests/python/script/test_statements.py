@@ -87,26 +87,45 @@ def test_a_program_does_what_python_does(run_body, name):
     for n, out in zip(sizes, expected, strict=True):
         exec(program, {"n": n, "out": out})
     head = "n: T.let = sizes[tx]\nout = T.decl_buffer((4,), 'int32', data=rows.ptr_to([tx, 0]))"
-    result = run_body(head + program, len(sizes), sizes=np.array(sizes, "int32"), rows=np.zeros_like(expected))
+    result = run_body(
+        head + program, len(sizes), sizes=np.array(sizes, "int32"), rows=np.zeros_like(expected)
+    )
     np.testing.assert_array_equal(result["rows"], expected)
 
 
-RANGES = [(0, 7, 2), (7, 0, -3), (3, 3, 1), (5, 2, 1), (2, 5, -1), (-4, 4, 3), (2**31 - 5, 2**31 - 1, 3), (4 - 2**31, -(2**31), -3)]
+RANGES = [
+    (0, 7, 2),
+    (7, 0, -3),
+    (3, 3, 1),
+    (5, 2, 1),
+    (2, 5, -1),
+    (-4, 4, 3),
+    (2**31 - 5, 2**31 - 1, 3),
+    (4 - 2**31, -(2**31), -3),
+]
 
 
-@pytest.mark.parametrize("iterator", ["range({})", "T.unroll({})", "T.serial({}, unroll=2)", "run time"])
+@pytest.mark.parametrize(
+    "iterator", ["range({})", "T.unroll({})", "T.serial({}, unroll=2)", "run time"]
+)
 def test_trip_counts_are_those_of_range(run_body, iterator):
     body = ""
     for k, bounds in enumerate(RANGES):
-        loop = iterator.format(str(bounds)[1:-1]).replace("run time", f"range(R[{k}, 0], R[{k}, 1], R[{k}, 2])")
+        loop = iterator.format(str(bounds)[1:-1]).replace(
+            "run time", f"range(R[{k}, 0], R[{k}, 1], R[{k}, 2])"
+        )
         body += f"for i in {loop}:\n    out[{k}, 0] += 1\n    out[{k}, 1] = i\n"
-    out = run_body(body, R=np.array(RANGES, "int32"), out=np.zeros((len(RANGES), 2), "int32"))["out"]
+    out = run_body(body, R=np.array(RANGES, "int32"), out=np.zeros((len(RANGES), 2), "int32"))[
+        "out"
+    ]
     assert out.tolist() == [[len(range(*bounds)), [0, *range(*bounds)][-1]] for bounds in RANGES]
 
 
 def test_a_narrow_unsigned_index_does_not_wrap(run_body):
     body = "for i in range(A[0], A[1], 100):\n    out[0] += 1\nfor i in range(A[1], A[0], -100):\n    out[1] += 1"
-    assert run_body(body, A=np.array([0, 255], "uint8"), out=np.zeros(2, "int32"))["out"].tolist() == [3, 3]
+    assert run_body(body, A=np.array([0, 255], "uint8"), out=np.zeros(2, "int32"))[
+        "out"
+    ].tolist() == [3, 3]
 
 
 @pytest.mark.parametrize("name", ["max", "int", "main", "threadIdx", "größe"])
@@ -120,7 +139,9 @@ def test_a_kernel_may_have_any_name(device, name):
 def test_paths_and_format_strings_stay_text(tmp_path):
     path = tmp_path / 'odd "name\\ é.py'
     text = 'T.cuda.printf("\\"); }\\\\ é %d\\n", 1)'
-    path.write_text(f"@T.prim_func\ndef kernel():\n    T.thread_id([1])\n    {text}\n", encoding="utf-8")
+    path.write_text(
+        f"@T.prim_func\ndef kernel():\n    T.thread_id([1])\n    {text}\n", encoding="utf-8"
+    )
     names = {"T": T}
     exec(compile(path.read_bytes(), str(path), "exec"), names)
     exe = ws.compile(names["kernel"], arch="sm_80")
@@ -164,18 +185,28 @@ def test_inline_functions_and_classes_write_the_callers_scalars(run_body):
         bump()
         out[0], out[1], out[2] = copy, counter.value, seen
     """
-    out = run_body(body, names={"Counter": Counter, "twice": twice}, out=np.array([2, 0, 0], "int32"))["out"]
+    out = run_body(
+        body, names={"Counter": Counter, "twice": twice}, out=np.array([2, 0, 0], "int32")
+    )["out"]
     assert out.tolist() == [2, 15, 131]
 
 
 @pytest.mark.parametrize(
     "use",
-    ["x = {}\nout[0] = x + x", "x = T.meta_var({})\nout[0] = x\nout[0] += x", "x = 0\ntwice(x, {})\nout[0] = x",
-     "out[0] = (lambda x: x + x)({})", "out[0] = T.min({}, 99) // 3 + 9", "out[0] = 10 if 0 <= {} < 6 else 0"],
+    [
+        "x = {}\nout[0] = x + x",
+        "x = T.meta_var({})\nout[0] = x\nout[0] += x",
+        "x = 0\ntwice(x, {})\nout[0] = x",
+        "out[0] = (lambda x: x + x)({})",
+        "out[0] = T.min({}, 99) // 3 + 9",
+        "out[0] = 10 if 0 <= {} < 6 else 0",
+    ],
 )
 def test_an_atomic_runs_once_however_its_result_is_used(run_body, use):
     body = use.format("T.cuda.atomic_add(count.data, 1)")
-    result = run_body(body, names={"twice": twice}, count=np.array([5], "int32"), out=np.zeros(1, "int32"))
+    result = run_body(
+        body, names={"twice": twice}, count=np.array([5], "int32"), out=np.zeros(1, "int32")
+    )
     assert (result["count"][0], result["out"][0]) == (6, 10)
 
 
@@ -222,7 +253,9 @@ def test_a_vectorized_loop_uses_vectors_where_they_are_aligned(device, start, ve
     b = np.zeros_like(a)
     device.run(kernel, a, b)
     window = np.s_[:, start : start + 8]
-    np.testing.assert_array_equal(b[window], np.maximum(a, a * a)[window] + np.arange(8, dtype="float16"))
+    np.testing.assert_array_equal(
+        b[window], np.maximum(a, a * a)[window] + np.arange(8, dtype="float16")
+    )
     ptx = ws.compile(kernel, arch="sm_80").ptx
     assert ptx.count("ld.global") == ptx.count("st.global") == (1 if vectors else 8)
 
@@ -234,14 +267,31 @@ def test_ids_have_their_documented_values(device):
         rank = T.cta_id_in_cluster([2])
         x, y = T.thread_id([64, 4])
         t = T.thread_id()
-        ids = [T.warp_id([8]), T.warpgroup_id([2]), T.warp_id_in_wg(), T.thread_id_in_wg(), T.lane_id()]
+        ids = [
+            T.warp_id([8]),
+            T.warpgroup_id([2]),
+            T.warp_id_in_wg(),
+            T.thread_id_in_wg(),
+            T.lane_id(),
+        ]
         ids_of_cta = [rank, T.cta_id_in_pair(), T.cluster_id(), T.cta_id(), x + 100 * y]
         [T.store(out[by, bx, t, k], value) for k, value in enumerate(ids + ids_of_cta)]
 
     out = np.zeros((2, 4, 256, 10), "int32")
     device.run(kernel, out)
     by, bx, t = np.indices((2, 4, 256))
-    expected = [t // 32, t // 128, t // 32 % 4, t % 128, t % 32, bx % 2, bx % 2, by * 2 + bx // 2, by * 4 + bx, t % 64 + t // 64 * 100]
+    expected = [
+        t // 32,
+        t // 128,
+        t // 32 % 4,
+        t % 128,
+        t % 32,
+        bx % 2,
+        bx % 2,
+        by * 2 + bx // 2,
+        by * 4 + bx,
+        t % 64 + t // 64 * 100,
+    ]
     np.testing.assert_array_equal(out, np.stack(expected, axis=-1))
 
 
@@ -268,3 +318,19 @@ def test_views_of_one_storage_see_each_others_stores(run_body):
         out[0] = words[tx]
     """
     assert run_body(body, out=np.zeros(2, "uint32"))["out"][0] == 0x3F800000
+
+
+def test_a_host_assertion_is_checked_at_each_call_and_relied_on(device):
+    @T.prim_func
+    def kernel(A: T.Buffer((2, "n"), "float32")):
+        assert A.shape[1] % 4 == 0
+        T.device_entry()
+        row = T.thread_id([2])
+        A[row, 0:4] = A[row, 0:4:1] * 2
+
+    a = np.ones((2, 8), "float32")
+    exe = device.run(kernel, a)
+    assert a.tolist() == [[2, 2, 2, 2, 1, 1, 1, 1]] * 2
+    assert exe.ptx.count("ld.global") == 1
+    with pytest.raises(ws.ArgumentError, match=r"asserts n % 4 == 0, on line \d+, but n is 6"):
+        device.run(exe, np.ones((2, 6), "float32"))
