@@ -135,7 +135,7 @@ class Builder:
 
     @contextlib.contextmanager
     def for_(self, iteration: Iteration | range) -> Iterator[Any]:
-        """Loops over a `range`, or over `T.serial`, `T.unroll` and their kin, yielding the index."""
+        """Loops over a `range`, `T.serial`, `T.unroll` or their kin, yielding the index."""
         iteration = Iteration.of(iteration)
         with contextlib.ExitStack() as nest:
             for loop in (loops := iteration.loops()):
