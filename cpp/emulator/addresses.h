@@ -27,6 +27,9 @@ constexpr std::uint64_t window_middle(Area area, std::uint64_t window) {
   return area_base(area) + (window << window_bits) + (std::uint64_t{1} << (window_bits - 1));
 }
 
+/// The two words that the driver gives a cooperative launch for its grid barrier.
+inline constexpr std::uint64_t grid_workspace = window_middle(Area::parameters, 1);
+
 /// The first kilobyte of shared memory is the system's, as on hardware.
 inline constexpr std::uint32_t shared_start = 1024;
 

@@ -24,6 +24,8 @@ struct Access {
     repeat = 64,
   };
 
+  static constexpr std::uint32_t max_pc = (1 << 24) - 1;
+
   Actor actor = 0;
   LaneMask lanes = 0;
   Time time = 0;

@@ -10,7 +10,7 @@
 namespace ws::emulator {
 namespace {
 
-// Shadow memory keeps a pc in 24 bits.
+// Well within `Access::max_pc`.
 constexpr std::size_t max_instructions = 1 << 22;
 
 // On one line, and without the hundred registers of an accumulator.
@@ -26,11 +26,17 @@ std::string abbreviate(std::string_view statement) {
   return text;
 }
 
+// NVRTC puts its working directory before a name such as Python's `<stdin>`.
+std::string without_made_up_folder(const std::string& path) {
+  const std::size_t name = path.rfind("/<");
+  return name != std::string::npos && path.ends_with('>') ? path.substr(name + 1) : path;
+}
+
 Place place_of(const Module& module, const Statement& statement) {
   Place place{.ptx_line = statement.ptx_line, .instruction = abbreviate(statement.text)};
   const auto file = module.files.find(statement.source.file);
   if (file != module.files.end() && statement.source.line != 0) {
-    place.file = file->second;
+    place.file = without_made_up_folder(file->second);
     place.line = statement.source.line;
   }
   return place;

@@ -1,5 +1,6 @@
 #include "emulator/decode/special_register.h"
 
+#include "emulator/addresses.h"
 #include "emulator/lanes.h"
 
 namespace ws::emulator {
@@ -44,6 +45,8 @@ constexpr Entry scalars[] = {
     {"%lanemask_le", [](At at, int) { return own_bit(at) * 2 - 1; }},
     {"%lanemask_ge", [](At at, int) { return ~(own_bit(at) - 1); }},
     {"%lanemask_gt", [](At at, int) { return ~(own_bit(at) * 2 - 1); }},
+    {"%envreg1", [](At, int) { return static_cast<std::uint32_t>(grid_workspace >> 32); }},
+    {"%envreg2", [](At, int) { return static_cast<std::uint32_t>(grid_workspace); }},
     {"%dynamic_smem_size", [](At at, int) { return at.dynamic_shared_bytes; }},
     {"%total_smem_size", [](At at, int) { return at.total_shared_bytes; }},
 };

@@ -162,7 +162,8 @@ struct PhaseTest {
       return state.ordering.take(lanes, {barrier->completed}, acquires, Reach::cluster);
     state.flow.note_poll();
     state.machine.activity.polled_mbarrier = true;
-    state.last_poll = {state.flow.pc(), [test = *this] { return test.describe(); }};
+    state.last_poll = {state.flow.pc(), barrier.address(),
+                       [test = *this] { return test.describe(); }};
   }
 
   [[nodiscard]] std::string describe() const {
@@ -175,7 +176,7 @@ struct PhaseTest {
       answer();
       return true;
     };
-    state.flow.suspend(lanes, {try_finish, [*this] { return describe(); }});
+    state.flow.suspend(lanes, {try_finish, [*this] { return describe(); }, barrier.address()});
   }
 };
 

@@ -19,8 +19,9 @@ void SharedTarget::start(WarpState& state, int lane, std::uint64_t bytes, std::u
   const auto signal = static_cast<std::uint32_t>(checked_address(state, lane, barrier, 8, 8, true));
   const std::uint32_t signal_rank = signal >> shared_offset_bits;
   const std::uint32_t pair_bit = signals_pair ? 1 : 0;
-  const LaneMask blocks = block_mask ? static_cast<std::uint16_t>(state.warp[*block_mask][lane])
-                                     : 1U << (to >> shared_offset_bits);
+  LaneMask blocks = 1U << (to >> shared_offset_bits);
+  if (block_mask) blocks = static_cast<std::uint16_t>(state.warp[*block_mask][lane]);
+  if (to_every_block) blocks = (1U << state.machine.blocks_per_cluster) - 1;
   if (blocks >> state.machine.blocks_per_cluster != 0) {
     throw Fault(FaultKind::out_of_bounds,
                 format("multicasts with the mask {} in a cluster of {} blocks", blocks,

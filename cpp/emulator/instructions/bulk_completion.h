@@ -15,6 +15,7 @@ struct SharedTarget {
   Address barrier;
   /// The blocks that a multicast goes to.
   std::optional<Slot> block_mask;
+  bool to_every_block = false;
   /// With `.cta_group::2`, the barrier may be in either block of the destination's pair.
   bool signals_pair = false;
   /// `st.async` goes through the generic proxy, and has 0 here.

@@ -7,20 +7,11 @@ namespace ws::emulator {
 namespace {
 
 constexpr std::array families{
-    async_copy_instructions,
-    barrier_instructions,
-    collective_instructions,
-    control_instructions,
-    load_and_store_instructions,
-    move_instructions,
-    tensor_copy_instructions,
-    arithmetic_instructions,
-    bit_instructions,
-    comparison_instructions,
-    conversion_instructions,
-    integer_instructions,
-    fragment_move_instructions,
-    mma_instructions,
+    async_copy_instructions, barrier_instructions,       cluster_launch_instructions,
+    collective_instructions, control_instructions,       load_and_store_instructions,
+    move_instructions,       tensor_copy_instructions,   arithmetic_instructions,
+    bit_instructions,        comparison_instructions,    conversion_instructions,
+    integer_instructions,    fragment_move_instructions, mma_instructions,
     wgmma_instructions,
 
 };

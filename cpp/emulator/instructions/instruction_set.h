@@ -21,6 +21,7 @@ const Mnemonic* find_mnemonic(std::string_view opcode);
 
 Mnemonics async_copy_instructions();
 Mnemonics barrier_instructions();
+Mnemonics cluster_launch_instructions();
 Mnemonics collective_instructions();
 Mnemonics control_instructions();
 Mnemonics load_and_store_instructions();

@@ -55,7 +55,6 @@ Execute decode_pack(Decoder& in, Type type, Slot whole) {
 Execute decode_clock(Slot d, int shift) {
   return [=](Warp& warp, LaneMask lanes) {
     Machine& machine = warp.state().machine;
-    machine.activity.changed_anything = true;
     const std::uint64_t now = (machine.round << 10) + ++machine.clock_readings;
     for (const int lane : each_lane(lanes)) warp[d][lane] = now >> shift;
   };

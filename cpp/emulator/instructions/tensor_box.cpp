@@ -43,6 +43,16 @@ void fill_with_nan(std::span<std::byte> bytes) {
   }
 }
 
+// A store finds each 6-bit value in a byte of its own, unlike the form that a load leaves.
+void pack_sixes(std::span<const std::byte> values, std::byte* packed) {
+  for (std::size_t at = 0; at < values.size(); at += 4) {
+    std::uint32_t bits = 0;
+    for (int i = 0; i < 4; ++i)
+      bits |= (std::to_integer<std::uint32_t>(values[at + i]) & 63) << 6 * i;
+    std::memcpy(packed + at / 4 * 3, &bits, 3);
+  }
+}
+
 void round_to_tf32(std::span<std::byte> bytes) {
   for (std::size_t at = 0; at < bytes.size(); at += sizeof(float)) {
     std::uint32_t bits = 0;
@@ -59,9 +69,10 @@ TensorBox::TensorBox(const TensorMap& map, std::span<const std::int32_t> coordin
                      bool four_rows, bool stores)
     : map_(map), row_bytes_(std::uint64_t{map.box[0]} * bits_of(map.type) / 8) {
   if (map.interleave != TensorMapInterleave::none || map.swizzle == Swizzle::b128_atom32_flip8 ||
-      (stores && is_padded(map.type))) {
-    throw Fault(FaultKind::unsupported,
-                "uses a tensor map with interleaving or an 8-byte flip, or stores a padded type");
+      (stores && map.type == TensorMapType::u4_align16)) {
+    throw Fault(
+        FaultKind::unsupported,
+        "uses a tensor map with interleaving or an 8-byte flip, or stores padded 4-bit values");
   }
   const std::int64_t bits = bits_of(map.type);
   const std::int64_t column = coordinates[0];
@@ -170,6 +181,9 @@ std::vector<std::byte> TensorBox::read_shared(AsyncAccess& memory, std::uint32_t
     // What would be clipped need never have been written.
     const std::size_t column = offset % row_bytes_;
     if (!rows_[offset / row_bytes_] || column >= valid_bytes_) return;
+    if (map_.type == TensorMapType::u6_align16) {
+      return pack_sixes(memory.read(Space::cluster, address, chunk_bytes), &dense[offset]);
+    }
     const auto piece =
         memory.read(Space::cluster, address, std::min<std::size_t>(size, valid_bytes_ - column));
     std::copy(piece.begin(), piece.end(), &dense[offset]);

@@ -24,7 +24,16 @@ void AsyncQueue::run_until(Time operation) {
   }
 }
 
-void AsyncQueue::commit(LaneMask lanes) { groups_.push_back({lanes, issued_}); }
+void AsyncQueue::commit(LaneMask lanes) {
+  // Lanes may commit for ever and never wait. Hardware counts far fewer groups than this.
+  constexpr std::size_t max_groups = 512;
+  if (groups_.size() == max_groups) {
+    const Group& oldest = groups_.front();
+    for (const int lane : each_lane(oldest.lanes)) due_[lane] = std::max(due_[lane], oldest.last);
+    groups_.erase(groups_.begin());
+  }
+  groups_.push_back({lanes, issued_});
+}
 
 LaneTimes AsyncQueue::due(LaneMask lanes, std::uint64_t pending) {
   LaneTimes result{};

@@ -51,6 +51,7 @@ GlobalMemory::GlobalMemory(const Program& program, const Launch& launch) {
   };
   add_variables(Area::globals, program.global_variables);
   add_variables(Area::constants, program.constant_variables);
+  add_owned("the grid barrier", grid_workspace, 2 * sizeof(std::uint32_t), true);
 
   if (program.parameters.empty()) return;
   const Extent& last = program.parameters.back();

@@ -21,6 +21,17 @@ Location locate_barrier(Accessor& accessor, Space space, std::uint64_t address) 
   return location;
 }
 
+Pc site_of(Machine& machine, const Access& issue) {
+  const std::uint32_t warp =
+      issue.actor / actors_per_warp % (machine.warps_per_block * machine.blocks_per_cluster);
+  const Issuer issuer{issue.pc, warp * warp_size + first_lane(issue.lanes)};
+  const Pc next = machine.program.code.size() + machine.issuers.size();
+  if (next > Access::max_pc) return issue.pc;
+  const auto [entry, is_new] = machine.issuer_sites.emplace(issuer, next);
+  if (is_new) machine.issuers.push_back(issuer);
+  return entry->second;
+}
+
 }  // namespace
 
 void MbarrierRef::initialize(WarpState& state, int lane, Space space, std::uint64_t address,
@@ -117,6 +128,7 @@ void MbarrierRef::complete_phase_if_done() const {
 }
 
 void MbarrierRef::complete_later(Origin origin, std::uint64_t bytes, AsyncWork work) const {
+  origin.issue.pc = site_of(block_->machine, origin.issue);
   run_later(block_->cluster,
             [self = *this, origin = std::move(origin), bytes, work = std::move(work)] {
               origin.perform(self->actor, self->lane, self->time, [&](AsyncAccess& memory) {

@@ -18,6 +18,9 @@ class MbarrierRef {
   MbarrierRef(WarpState& state, int lane, Space space, std::uint64_t address);
 
   Mbarrier* operator->() const { return barrier_; }
+  [[nodiscard]] std::uint64_t address() const {
+    return area_base(Area::shared) + cluster_address(block_->rank, offset_);
+  }
   [[nodiscard]] Block& block() const { return *block_; }
 
   void invalidate() const { barrier_->valid = false; }

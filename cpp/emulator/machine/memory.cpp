@@ -203,7 +203,8 @@ void after_strong_write(WarpState& state, int lane, const Location& location, St
 
 void note_poll(WarpState& state, const Location& location) {
   state.flow.note_poll();
-  state.last_poll = {state.flow.pc(), [&machine = state.machine, address = location.address] {
+  state.last_poll = {state.flow.pc(), location.address,
+                     [&machine = state.machine, address = location.address] {
                        return format("keeps reading {}", name_byte(machine, address));
                      }};
   state.machine.activity.polled_memory = true;

@@ -13,6 +13,19 @@ std::string coordinates(const Dim3& index) { return format("({})", join(index, "
 
 Unit unit_of(const Access& access) { return static_cast<Unit>(access.actor % actors_per_warp); }
 
+// Undoes what `Machine::issuers` describes.
+Access as_issued(const Machine& machine, Access access) {
+  if (access.pc < machine.program.code.size()) return access;
+  const Issuer& issuer = machine.issuers[access.pc - machine.program.code.size()];
+  const Actor per_cluster = machine.blocks_per_cluster * machine.warps_per_block * actors_per_warp;
+  access.actor = access.actor / per_cluster * per_cluster +
+                 issuer.thread_in_cluster / warp_size * actors_per_warp +
+                 access.actor % actors_per_warp;
+  access.lanes = lane_bit(static_cast<int>(issuer.thread_in_cluster % warp_size));
+  access.pc = issuer.pc;
+  return access;
+}
+
 ThreadId thread_of(const Machine& machine, const Access& access) {
   const std::uint32_t warp = access.actor / actors_per_warp;
   const int lane = access.lanes == 0 ? 0 : first_lane(access.lanes);
@@ -51,27 +64,39 @@ bool is_better_to_blame(const Access& a, const Access& b) {
 }
 
 struct Waiter {
+  /// The likeliest cause comes first: those at a barrier mostly wait for others that are stuck.
+  enum class Suspicion : std::uint8_t { running, at_mbarrier, diverged, at_barrier };
+
+  Suspicion suspicion;
   Access access;
   std::string text;
+  std::uint64_t address = 0;
   int warps = 1;
-  int rank = 0;
 };
 
 Waiter waiter_of(WarpState& state, const Path& path) {
-  Access access{.actor = state.actor(Unit::threads),
-                .lanes = path.lanes,
-                .pc = path.wait ? path.pc - 1 : path.pc};
-  if (path.gathering)
-    return {access, "waits for the rest of its warp at an .aligned instruction", 1, 2};
+  using enum Waiter::Suspicion;
+  const auto at = [&](Pc pc) {
+    return Access{.actor = state.actor(Unit::threads), .lanes = path.lanes, .pc = pc};
+  };
   if (path.wait) {
-    std::string text = path.wait->describe();
-    // Threads at a plain barrier mostly wait for those that are stuck elsewhere.
-    const int rank = text.find("mbarrier") != std::string::npos ? 1 : 3;
-    return {access, std::move(text), 1, rank};
+    const std::uint64_t address = path.wait->address;
+    return {address != 0 ? at_mbarrier : at_barrier, at(path.pc - 1), path.wait->describe(),
+            address};
   }
-  if (!path.yielded || !state.last_poll.describe) return {access, "is still running"};
-  access.pc = state.last_poll.pc;
-  return {access, state.last_poll.describe()};
+  if (path.gathering) {
+    return {diverged, at(path.pc), "waits for the rest of its warp at an .aligned instruction"};
+  }
+  if (const WarpState::Poll& poll = state.last_poll; path.yielded && poll.describe) {
+    return {running, at(poll.pc), poll.describe(), poll.address};
+  }
+  const auto runs_first = [&](const Path& other) {
+    return !other.wait && !other.gathering && other.pc < path.pc;
+  };
+  if (std::any_of(state.flow.paths().begin(), state.flow.paths().end(), runs_first)) {
+    return {diverged, at(path.pc), "has left a loop that other lanes of its warp are still in"};
+  }
+  return {running, at(path.pc), "is still running"};
 }
 
 // Warps that wait for the same thing at the same place are listed once.
@@ -92,7 +117,7 @@ std::vector<Waiter> find_waiters(Machine& machine) {
     }
   }
   std::stable_sort(waiters.begin(), waiters.end(),
-                   [](const Waiter& a, const Waiter& b) { return a.rank < b.rank; });
+                   [](const Waiter& a, const Waiter& b) { return a.suspicion < b.suspicion; });
   return waiters;
 }
 
@@ -128,8 +153,8 @@ NamedByte name_byte(Machine& machine, std::uint64_t address) {
 
 std::string describe_actor(const Machine& machine, const Access& access) {
   const ThreadId id = thread_of(machine, access);
-  const std::string block = format("block {}", coordinates(id.block));
-  const std::string thread = format("thread {} of {}", coordinates(id.thread), block);
+  std::string thread =
+      format("thread {} of block {}", coordinates(id.thread), coordinates(id.block));
   switch (unit_of(access)) {
     case Unit::threads:
       return thread;
@@ -141,15 +166,16 @@ std::string describe_actor(const Machine& machine, const Access& access) {
     case Unit::wgmma:
       return "a wgmma by " + thread;
     default:
-      return "an asynchronous copy into " + block;
+      return "an asynchronous copy by " + thread;
   }
 }
 
 EmulationError blame(const Machine& machine, FaultKind kind, const Access& access,
                      const std::string& deed) {
-  EmulationError error(kind, format("{} {}", describe_actor(machine, access), deed),
-                       machine.program.places[access.pc]);
-  if (unit_of(access) != Unit::mbarriers) error.thread = thread_of(machine, access);
+  const Access issued = as_issued(machine, access);
+  EmulationError error(kind, format("{} {}", describe_actor(machine, issued), deed),
+                       machine.program.places[issued.pc]);
+  error.thread = thread_of(machine, issued);
   return error;
 }
 
@@ -180,10 +206,10 @@ EmulationError blame(WarpState& state, const Fault& fault) {
 EmulationError finding_error(const Machine& machine, const Access& access, const Finding& finding,
                              const NamedByte& byte) {
   using Kind = Finding::Kind;
-  const bool keep_order =
-      finding.kind != Kind::unordered || is_better_to_blame(access, finding.other);
-  const Access& blamed = keep_order ? access : finding.other;
-  const Access& other = keep_order ? finding.other : access;
+  Access blamed = as_issued(machine, access);
+  Access other = as_issued(machine, finding.other);
+  if (finding.kind == Kind::unordered && !is_better_to_blame(blamed, other))
+    std::swap(blamed, other);
   const auto report = [&](FaultKind kind, std::string_view problem) {
     EmulationError error =
         blame(machine, kind, blamed, format("{} {}{}", verb_of(blamed), byte, problem));
@@ -229,9 +255,7 @@ EmulationError stuck_error(Machine& machine, FaultKind kind, const std::string& 
   const Waiter& first = waiters.front();
   EmulationError error =
       blame(machine, kind, first.access, format("{}; {}", deed_of(first), cause));
-  if (const std::size_t quote = first.text.find('`'); quote != std::string::npos) {
-    error.buffer = first.text.substr(quote + 1, first.text.find('`', quote + 1) - quote - 1);
-  }
+  error.buffer = name_byte(machine, first.address).buffer;
   for (std::size_t i = 1; i < std::min(waiters.size(), max_listed); ++i) {
     error.notes.push_back(
         {machine.program.places[waiters[i].access.pc],

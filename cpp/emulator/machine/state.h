@@ -95,6 +95,7 @@ struct WarpState {
   /// What it last looked for in vain, for the report on a loop that never ends.
   struct Poll {
     Pc pc = 0;
+    std::uint64_t address = 0;
     std::function<std::string()> describe;
   } last_poll;
 };
@@ -171,6 +172,13 @@ struct Cluster {
   std::optional<EmulationError> uninitialized_read;
 };
 
+struct Issuer {
+  Pc pc;
+  std::uint32_t thread_in_cluster;
+
+  auto operator<=>(const Issuer&) const = default;
+};
+
 struct Machine {
   /// `cluster_size` overrides the launch's.
   Machine(const Program& program, const Launch& launch, Dim3 cluster_size);
@@ -200,6 +208,10 @@ struct Machine {
   std::uint64_t clock_readings = 0;
   std::uint64_t random_state;
   std::vector<bool> warned;
+  /// A copy is charged to its mbarrier, and has an index into this, past the end of the code, for a
+  /// pc. It says which thread of the cluster issued it, and where.
+  std::vector<Issuer> issuers;
+  std::map<Issuer, Pc> issuer_sites;
 
   /// What happened in this round, from which the scheduler tells whether the machine is stuck.
   struct Activity {

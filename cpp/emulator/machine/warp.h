@@ -20,6 +20,8 @@ struct Wait {
   std::function<bool()> try_finish;
   /// For the deadlock report: "waits for ...", with what is still missing.
   std::function<std::string()> describe;
+  /// The generic address of the mbarrier that is waited on, or 0.
+  std::uint64_t address = 0;
 };
 
 /// A warp as an instruction sees it. Synchronisation and asynchronous work need more of the
