@@ -1,7 +1,9 @@
 #include "bindings/buffer.h"
 
 #include "arith/facts.h"
+#include "bindings/layout.h"
 #include "expr/ops.h"
+#include "ir/views.h"
 #include "support/error.h"
 
 namespace ws::bindings {
@@ -24,19 +26,20 @@ struct Subscript {
   }
 };
 
-Range slice_range(py::handle slice, const Expr& extent) {
+// A region of global memory may reach past the end, where TMA fills or clips.
+Range slice_range(py::handle slice, const Expr& extent, bool may_overhang) {
   Expr start = to_optional_expr(slice.attr("start"));
   Expr stop = to_optional_expr(slice.attr("stop"));
   if (!start) start = make_int(0);
   Expr length = arith::Facts().simplify((stop ? stop : extent) - start);
   bool outside = as_int(start).value_or(0) < 0 || as_int(length).value_or(0) < 0 ||
-                 (as_int(stop) && as_int(extent) && as_int(stop) > as_int(extent));
+                 (!may_overhang && as_int(stop) && as_int(extent) && as_int(stop) > as_int(extent));
   if (outside)
     throw CompileError(format("the slice {}:{} is outside a dimension of {}", start, stop, extent));
   return {start, length};
 }
 
-Subscript parse_subscript(const ir::Buffer& buffer, py::handle key) {
+Subscript parse_subscript(const ir::Buffer& buffer, py::handle key, bool is_read) {
   bool several = py::isinstance<py::tuple>(key) || py::isinstance<py::list>(key);
   py::tuple items =
       several ? py::tuple(py::reinterpret_borrow<py::object>(key)) : py::tuple(py::make_tuple(key));
@@ -52,8 +55,10 @@ Subscript parse_subscript(const ir::Buffer& buffer, py::handle key) {
     }
     subscript.sliced.push_back(d);
     if (d >= items.size()) continue;
-    subscript.region.ranges[d] = slice_range(items[d], buffer->shape[d]);
-    if (Expr step = to_optional_expr(items[d].attr("step"))) subscript.step = step;
+    Expr step = to_optional_expr(items[d].attr("step"));
+    if (step) subscript.step = step;
+    bool may_overhang = is_read && !step && buffer->space() == Space::global;
+    subscript.region.ranges[d] = slice_range(items[d], buffer->shape[d], may_overhang);
   }
   return subscript;
 }
@@ -63,7 +68,7 @@ Expr vector_at(const ir::Buffer& buffer, std::vector<Expr> indices, size_t dim, 
                int64_t step) {
   if (lanes < 1 || lanes > 64)
     throw CompileError(format("a vector has 1 to 64 lanes, not {}", lanes));
-  if (dim + 1 == indices.size() && step == 1 && buffer->strides.empty())
+  if (dim + 1 == indices.size() && step == 1 && ir::is_adjacent(buffer, lanes))
     return ir::element(buffer, indices, int(lanes));
   std::vector<Expr> elements;
   for (Expr first = indices[dim]; int64_t(elements.size()) < lanes;) {
@@ -103,16 +108,19 @@ void store(const Expr& target, py::handle value) {
 
 PyBuffer describe(py::handle shape, DType dtype, py::handle data, py::handle strides,
                   py::handle elem_offset, std::string scope, int align, bool restrict,
-                  std::string name) {
-  return {ir::make_buffer({.name = std::move(name),
-                           .data = to_optional_expr(data),
-                           .dtype = dtype,
-                           .shape = to_exprs(shape),
-                           .strides = strides.is_none() ? std::vector<Expr>() : to_exprs(strides),
-                           .elem_offset = to_optional_expr(elem_offset),
-                           .scope = std::move(scope),
-                           .align = std::max(align, 0),
-                           .restrict = restrict})};
+                  std::string name, py::handle layout) {
+  return {ir::make_buffer(
+      {.name = std::move(name),
+       .data = to_optional_expr(data),
+       .dtype = dtype,
+       .shape = to_exprs(shape),
+       .strides = strides.is_none() ? std::vector<Expr>() : to_exprs(strides),
+       .elem_offset = to_optional_expr(elem_offset),
+       .scope = std::move(scope),
+       .align = std::max(align, 0),
+       .restrict = restrict,
+       .layout = layout.is_none() ? nullptr
+                                  : std::make_shared<const layout::Layout>(to_layout(layout))})};
 }
 
 Expr offset_of(const PyBuffer& self, py::handle indices, bool inner) {
@@ -144,6 +152,34 @@ void bind_region(py::module_& module) {
       });
 }
 
+// TIRx passes the address in a list of one.
+Expr tmem_pointer(py::handle address) {
+  std::vector<Expr> parts = to_exprs(address);
+  if (parts.size() != 1) throw CompileError("allocated_addr= is one address in tensor memory");
+  return ir::tmem_pointer(parts[0]);
+}
+
+void bind_views(py::module_& module) {
+  module.def("tmem_pointer", tmem_pointer);
+  module.def("reshape", [](const PyBuffer& self, py::handle shape, py::handle layout) {
+    return PyBuffer{layout.is_none()
+                        ? ir::reshape(self.buffer, to_exprs(shape))
+                        : ir::relayout(self.buffer, to_exprs(shape), to_layout(layout))};
+  });
+  module.def("reinterpret", [](const PyBuffer& self, DType dtype) {
+    return PyBuffer{ir::reinterpret(self.buffer, dtype)};
+  });
+  module.def("local_part", [](const PyBuffer& self, py::handle shape) {
+    return PyBuffer{ir::local_part(self.buffer, to_exprs(shape))};
+  });
+  module.def("permute", [](const PyBuffer& self, const std::vector<int64_t>& order) {
+    return PyBuffer{ir::permute(self.buffer, order)};
+  });
+  module.def("sub_buffer", [](const Region& region, const std::vector<bool>& dropped) {
+    return PyBuffer{ir::sub_buffer(region, dropped)};
+  });
+}
+
 }  // namespace
 
 void bind_buffer(py::module_& module) {
@@ -151,7 +187,7 @@ void bind_buffer(py::module_& module) {
   py::class_<PyBuffer> type(module, "Buffer", "A typed, shaped view of memory.");
   type.def(py::init(&describe), "shape"_a, "dtype"_a, "data"_a = py::none(),
            "strides"_a = py::none(), "elem_offset"_a = py::none(), "scope"_a = "global",
-           "align"_a = 0, "restrict"_a = false, "name"_a = "")
+           "align"_a = 0, "restrict"_a = false, "name"_a = "", "layout"_a = py::none())
       .def_property(
           "name", [](const PyBuffer& self) { return self->name; },
           [](const PyBuffer& self, std::string name) { self->name = std::move(name); })
@@ -162,6 +198,18 @@ void bind_buffer(py::module_& module) {
                              [](const PyBuffer& self) { return to_static(self->strides); })
       .def_property_readonly("elem_offset",
                              [](const PyBuffer& self) { return to_static(self->elem_offset); })
+      .def_property_readonly(
+          "layout", [](const PyBuffer& self) { return from_layout(layout_of(self.buffer)); })
+      .def_property_readonly(
+          "allocated_addr",
+          [](const PyBuffer& self) { return py::make_tuple(tmem_address(self.buffer)); })
+      .def("with_allocated_addr",
+           [](const PyBuffer& self, py::handle address) {
+             tmem_address(self.buffer);
+             BufferNode node = *self.buffer;
+             node.data = tmem_pointer(address);
+             return PyBuffer{ir::make_buffer(std::move(node))};
+           })
       .def("scope", [](const PyBuffer& self) { return self->scope; })
       .def("__repr__",
            [](const PyBuffer& self) {
@@ -170,13 +218,13 @@ void bind_buffer(py::module_& module) {
            })
       .def("__getitem__",
            [](const PyBuffer& self, py::handle key) {
-             Subscript subscript = parse_subscript(self.buffer, key);
+             Subscript subscript = parse_subscript(self.buffer, key, true);
              return subscript.sliced.empty() || subscript.step ? py::cast(value_at(subscript))
                                                                : py::cast(subscript.region);
            })
       .def("__setitem__",
            [](const PyBuffer& self, py::handle key, py::handle value) {
-             store(value_at(parse_subscript(self.buffer, key)), value);
+             store(value_at(parse_subscript(self.buffer, key, false)), value);
            })
       .def(
           "vload",
@@ -220,6 +268,7 @@ void bind_buffer(py::module_& module) {
       });
   // Python would otherwise iterate by indexing, which never runs out.
   type.attr("__iter__") = py::none();
+  bind_views(module);
 }
 
 }  // namespace ws::bindings

@@ -116,6 +116,8 @@ void bind_launch(py::module_& module) {
              }
              return std::nullopt;
            })
+      .def_property_readonly(
+          "_tile_choices", [](const Launcher& self) { return self.program().kernel.tile_choices; })
       .def("_lowest_arch",
            [](const Launcher& self) -> std::optional<std::string> {
              const std::optional<Target> target = codegen::lowest_target(self.program());

@@ -12,6 +12,7 @@ void bind_buffer(py::module_& module);
 void bind_ir(py::module_& module);
 void bind_ptx(py::module_& module);
 void bind_layout(py::module_& module);
+void bind_tile(py::module_& module);
 
 }  // namespace ws::bindings
 
@@ -31,4 +32,5 @@ PYBIND11_MODULE(_core, core) {
   add("layout", bind_layout);
   add("buffer", bind_buffer);
   add("ir", bind_ir);
+  add("tile", bind_tile);
 }

@@ -128,6 +128,10 @@ Buffer make_buffer(BufferNode node) {
   }
   if (!node.elem_offset) node.elem_offset = make_int(0);
   check_integers({node.elem_offset}, "an offset");
+  if (node.space() == Space::tmem && (!node.layout || !node.data)) {
+    throw CompileError("a buffer in tensor memory needs allocated_addr= and layout=")
+        .help("T.TMEMPool allocates tensor memory and makes such buffers");
+  }
   if (node.layout) check_layout(node);
   if (!node.data) node.data = make_var(node.name, {node.dtype, node.space()});
   if (!node.data.dtype().is_pointer()) {
@@ -154,6 +158,14 @@ layout::Layout layout_of(const Buffer& buffer) {
     if (d > 0) dense = arith::size_product(wide ? cast(extent, dtypes::i64) : extent, dense);
   }
   return checked(std::move(implied));
+}
+
+bool is_adjacent(const Buffer& buffer, int64_t count) {
+  if (!buffer->layout) return buffer->strides.empty() || is_int(buffer->strides.back(), 1);
+  std::optional<layout::Grouped> grouped = try_group(*buffer->layout, buffer->shape);
+  if (!grouped || buffer->layout->swizzle) return count == 1;
+  layout::Iters last = layout::merged(grouped->dimension(buffer->shape.size() - 1));
+  return count == 1 || (last.size() == 1 && is_int(last[0].stride, 1));
 }
 
 bool is_wide(const Buffer& buffer) { return !fits_32_bits(*buffer); }

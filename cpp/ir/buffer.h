@@ -45,6 +45,8 @@ Region whole(const Buffer& buffer);
 
 // The layout that places the elements, also when it is only implied by strides.
 layout::Layout layout_of(const Buffer& buffer);
+// Whether `count` elements along the last dimension are adjacent, wherever they start.
+bool is_adjacent(const Buffer& buffer, int64_t count);
 // Whether offsets into the buffer need 64 bits.
 bool is_wide(const Buffer& buffer);
 

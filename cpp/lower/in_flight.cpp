@@ -8,9 +8,9 @@
 
 #include "expr/ops.h"
 #include "ir/intrinsic.h"
+#include "ir/pointers.h"
 #include "ir/walk.h"
 #include "lower/passes.h"
-#include "lower/pointers.h"
 #include "support/error.h"
 
 namespace ws::lower {

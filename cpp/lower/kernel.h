@@ -4,6 +4,7 @@
 
 #include "ir/function.h"
 #include "support/error.h"
+#include "tile/dispatch.h"
 
 namespace ws::lower {
 
@@ -56,6 +57,7 @@ struct Kernel {
   int64_t static_shared_bytes = 0;
   int64_t dynamic_shared_bytes = 0;
   std::vector<SharedView> shared_views;
+  std::vector<tile::Choice> tile_choices;
 };
 
 }  // namespace ws::lower

@@ -5,7 +5,7 @@
 
 namespace ws::lower {
 
-Kernel lower(const ir::Function& source, const Target& /*target*/) {
+Kernel lower(const ir::Function& source, const Target& target) {
   ir::verify(source);
   Kernel kernel{.function = source};
   ir::Function& function = kernel.function;
@@ -15,6 +15,14 @@ Kernel lower(const ir::Function& source, const Target& /*target*/) {
   promote_scalars(function);
   propagate_constants(function);
   kernel.sizes = solve_launch_sizes(function);
+
+  const auto& [x, y, z] = kernel.sizes.cluster;
+  kernel.tile_choices = tile::dispatch(function, target, kernel.sizes.block, x * y * z);
+  if (!kernel.tile_choices.empty()) {  // A registered variant may have declared scalars and ids.
+    ir::verify(function);
+    promote_scalars(function);
+    kernel.sizes = solve_launch_sizes(function);
+  }
 
   bind_ids(function, kernel.sizes);
   vectorize_loops(function);

@@ -3,9 +3,9 @@
 #include "expr/ops.h"
 #include "expr/visit.h"
 #include "ir/intrinsic.h"
+#include "ir/pointers.h"
 #include "ir/walk.h"
 #include "lower/passes.h"
-#include "lower/pointers.h"
 #include "support/error.h"
 
 namespace ws::lower {

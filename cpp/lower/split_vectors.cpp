@@ -3,9 +3,9 @@
 #include "expr/ops.h"
 #include "expr/visit.h"
 #include "ir/builder.h"
+#include "ir/pointers.h"
 #include "ir/walk.h"
 #include "lower/passes.h"
-#include "lower/pointers.h"
 
 namespace ws::lower {
 namespace {

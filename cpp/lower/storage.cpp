@@ -1,8 +1,8 @@
 #include "arch/target.h"
 #include "expr/ops.h"
+#include "ir/pointers.h"
 #include "ir/walk.h"
 #include "lower/passes.h"
-#include "lower/pointers.h"
 #include "support/error.h"
 
 namespace ws::lower {

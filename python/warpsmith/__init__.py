@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from warpsmith import cache, emulator, gpu, nvrtc, ptx
+from warpsmith import cache, emulator, gpu, layout, nvrtc, ptx, tile
 from warpsmith._core import __version__
 from warpsmith.arrays import Tensor, empty, tensor
 from warpsmith.bench import bench
@@ -13,6 +13,7 @@ from warpsmith.executable import Executable, compile
 from warpsmith.script import language as T
 from warpsmith.script.builder import Builder
 from warpsmith.script.function import PrimFunc, assert_structural_equal
+from warpsmith.script.primitives import Tx
 from warpsmith.script.text import from_source
 from warpsmith.tensor_map import TensorMap
 
@@ -30,6 +31,7 @@ __all__ = [
     "T",
     "Tensor",
     "TensorMap",
+    "Tx",
     "__version__",
     "assert_structural_equal",
     "bench",
@@ -40,9 +42,11 @@ __all__ = [
     "from_source",
     "gpu",
     "kernels",
+    "layout",
     "nvrtc",
     "ptx",
     "tensor",
+    "tile",
 ]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import warnings
 
 from warpsmith import gpu, nvrtc
 from warpsmith._core import emulator, runtime
@@ -12,6 +13,7 @@ from warpsmith.arrays import as_in_gpu_memory
 from warpsmith.errors import ArgumentError, CompileError, DeviceError, hides_internal_frames
 from warpsmith.sass import disassemble
 from warpsmith.script.function import PrimFunc
+from warpsmith.tile import Explanation
 
 __all__ = ["Executable", "Resources", "compile"]
 
@@ -41,6 +43,10 @@ class Executable(runtime.Launcher):
         self._present = gpu.current().arch if arch is None and gpu.available() else None
         super().__init__(function.ir, arch or self._present)
         self._binaries: dict[str, nvrtc.Binary] = {}
+        for choice in self._tile_choices:
+            if choice.warning:
+                message = f"Tx.{choice.op} uses its {choice.variant} variant: {choice.warning}"
+                warnings.warn_explicit(message, UserWarning, choice.span.file, choice.span.line)
         if arch is not None:
             self._binary(arch)
 
@@ -116,6 +122,10 @@ class Executable(runtime.Launcher):
             stack_bytes=report.stack_bytes,
             warnings=[self._placed(warning) for warning in report.warnings],
         )
+
+    def explain(self) -> Explanation:
+        """For each tile call: its variant, instructions, vector width and bank conflicts."""
+        return Explanation.of(self._tile_choices)
 
     def __repr__(self) -> str:
         return f"<Executable {self.name} for {self._arch or 'any target'}>"

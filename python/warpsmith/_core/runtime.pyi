@@ -3,6 +3,7 @@ from collections.abc import Callable, Sequence
 from warpsmith._core.emulator import Kernel
 from warpsmith._core.ir import Function
 from warpsmith._core.support import Span
+from warpsmith._core.tile import Choice
 
 class Resources:
     def __init__(self, log: str) -> None: ...
@@ -97,6 +98,7 @@ class Launcher:
     source: str
     name: str
     _dynamic_shared_bytes: int
+    _tile_choices: list[Choice]
     _written: list[bool]
     def _first_use(self, mnemonic: str) -> Span | None: ...
     def _lowest_arch(self) -> str | None: ...

@@ -10,6 +10,7 @@ from warpsmith._core import buffer, expr
 from warpsmith._core.buffer import Region
 from warpsmith._core.expr import Expr, Type
 from warpsmith.errors import CompileError
+from warpsmith.layout import tcgen05_atom_layout, wg_local_layout
 from warpsmith.script.builder import Scalar, current
 
 
@@ -35,19 +36,23 @@ class Buffer:
     restrict: bool = False
 
     def build(self, name: str = "") -> buffer.Buffer:
-        if self.layout not in ("default", None) or self.allocated_addr is not None:
-            raise CompileError("a buffer's layout is row-major, or given by strides=")
+        if self.allocated_addr is not None:
+            if self.scope != "tmem":
+                raise CompileError('allocated_addr= is for a buffer with scope="tmem"')
+            self.data = buffer.tmem_pointer(self.allocated_addr)
         scope = self.scope or (self.data.type.scope if self.data is not None else "global")
+        elem_offset = self._element_offset()  # This may move `data`.
         return buffer.Buffer(
             _with_sizes(self.shape),
             self.dtype,
             self.data,
             None if self.strides is None else _with_sizes(self.strides),
-            self._element_offset(),
+            elem_offset,
             "global" if scope == "generic" else scope,
             self.align,
             self.restrict,
             name,
+            None if self.layout == "default" else self.layout,
         )
 
     def match(self, handle: Expr, name: str = "") -> buffer.Buffer:
@@ -64,7 +69,9 @@ class Buffer:
         if isinstance(self.byte_offset, int) and self.byte_offset * 2 % size == 0:
             return self.byte_offset * 2 // size
         if self.data is None or isinstance(self.byte_offset, int):
-            raise CompileError(f"byte_offset={self.byte_offset} is not a whole number of {self.dtype} elements")
+            raise CompileError(
+                f"byte_offset={self.byte_offset} is not a whole number of {self.dtype} elements"
+            )
         # Moving the pointer rounds nothing, whatever the offset turns out to be.
         self.data = ptr_byte_offset(self.data, self.byte_offset, self.dtype)
         self.byte_offset = None
@@ -73,12 +80,18 @@ class Buffer:
 
 def _with_sizes(extents: Any) -> list[Any]:
     several = isinstance(extents, Sequence) and not isinstance(extents, str)
-    return [_size(extent) if isinstance(extent, str) else extent for extent in (extents if several else [extents])]
+    return [
+        _size(extent) if isinstance(extent, str) else extent
+        for extent in (extents if several else [extents])
+    ]
 
 
 def _size(name: str) -> Expr:
     if not name.isidentifier():
-        raise CompileError(f"a quoted extent is one name, not {name!r}", help="declare `n = T.int32()` and use T.match_buffer")
+        raise CompileError(
+            f"a quoted extent is one name, not {name!r}",
+            help="declare `n = T.int32()` and use T.match_buffer",
+        )
     return current().size(name)
 
 
@@ -99,7 +112,19 @@ def match_buffer(
     """Declares that a `T.handle` parameter is a tensor. Each call checks that it is."""
     if not isinstance(param, Expr):
         raise CompileError(f"T.match_buffer takes a T.handle parameter, not {param!r}")
-    described = Buffer(shape, dtype, data, strides, elem_offset, None, scope, align, offset_factor, layout, restrict=restrict)
+    described = Buffer(
+        shape,
+        dtype,
+        data,
+        strides,
+        elem_offset,
+        None,
+        scope,
+        align,
+        offset_factor,
+        layout,
+        restrict=restrict,
+    )
     return described.match(param)
 
 
@@ -114,7 +139,9 @@ def decl_buffer(shape: Any, dtype: Any = "float32", *args: Any, **options: Any) 
     return made
 
 
-def alloc_buffer(shape: Any, dtype: Any = "float32", *args: Any, annotations: Any = None, **options: Any) -> buffer.Buffer:
+def alloc_buffer(
+    shape: Any, dtype: Any = "float32", *args: Any, annotations: Any = None, **options: Any
+) -> buffer.Buffer:
     """Uninitialised storage in `scope=`: "local", "shared" or "shared.dyn"."""
     if annotations:
         raise CompileError(f"unknown buffer annotations {annotations!r}")
@@ -131,6 +158,25 @@ def alloc_shared(shape: Any, dtype: Any = "float32", **options: Any) -> buffer.B
     return alloc_buffer(shape, dtype, scope="shared", **options)
 
 
+def wg_reg_tile(elem_per_thread: int, dtype: Any = "float32") -> buffer.Buffer:
+    """Registers for a tile of 128 rows, one for each thread of the warpgroup."""
+    return alloc_local((128, elem_per_thread), dtype, layout=wg_local_layout(elem_per_thread))
+
+
+def alloc_tcgen05_ldst_frag(
+    instr_shape: str, tensor_shape: Sequence[int], dtype: Any
+) -> buffer.Buffer:
+    """Registers for a tile that `tcgen05.ld` or `tcgen05.st` moves in a shape such as "32x32b"."""
+    return alloc_local(
+        tensor_shape, dtype, layout=tcgen05_atom_layout(instr_shape, tensor_shape, dtype)
+    )
+
+
+def alloc_cast_frag(src: buffer.Buffer, dtype: Any) -> buffer.Buffer:
+    """Registers with the shape and layout of `src`, to cast it into."""
+    return alloc_local(src.shape, dtype, layout=src.layout)
+
+
 def alloc_scalar(dtype: Any = "float32", scope: str = "local") -> Scalar:
     return current().scalar(dtype, scope=scope)
 
@@ -143,7 +189,13 @@ def shared_scalar(dtype: Any = "float32") -> Scalar:
     return alloc_scalar(dtype, "shared")
 
 
-def decl_scalar(dtype: Any, data: Expr, scope: str | None = None, elem_offset: Any = None, byte_offset: Any = None) -> Scalar:
+def decl_scalar(
+    dtype: Any,
+    data: Expr,
+    scope: str | None = None,
+    elem_offset: Any = None,
+    byte_offset: Any = None,
+) -> Scalar:
     """A scalar that lives behind the pointer `data`."""
     return Scalar(decl_buffer((1,), dtype, data, None, elem_offset, byte_offset, scope)[0])
 

@@ -4,17 +4,106 @@
 
 from __future__ import annotations
 
+from warpsmith._core.expr import (
+    And,
+    Not,
+    Or,
+    Select,
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    cast,
+    ceildiv,
+    floordiv,
+    floormod,
+    if_then_else,
+    load,
+    max,
+    min,
+    reinterpret,
+    shift_left,
+    shift_right,
+    truncdiv,
+    truncmod,
+    vector,
+)
 from warpsmith.errors import CompileError
-from warpsmith._core.expr import And, Not, Or, Select, bitwise_and, bitwise_or, bitwise_xor, cast, ceildiv, floordiv, floormod, if_then_else, load, max, min, reinterpret, shift_left, shift_right, truncdiv, truncmod, vector
-from warpsmith.script import cuda
-from warpsmith.script.buffers import Buffer, alloc_buffer, alloc_local, alloc_scalar, alloc_shared, decl_buffer, decl_scalar, handle_add_byte_offset, local_scalar, match_buffer, ptr_byte_offset, region, shared_scalar, storage_of
+from warpsmith.layout import Axis, ComposeLayout, Iter, R, S, TileLayout
+from warpsmith.script import cuda, views
+from warpsmith.script.buffers import (
+    Buffer,
+    alloc_buffer,
+    alloc_cast_frag,
+    alloc_local,
+    alloc_scalar,
+    alloc_shared,
+    alloc_tcgen05_ldst_frag,
+    decl_buffer,
+    decl_scalar,
+    handle_add_byte_offset,
+    local_scalar,
+    match_buffer,
+    ptr_byte_offset,
+    region,
+    shared_scalar,
+    storage_of,
+    wg_reg_tile,
+)
 from warpsmith.script.builder import evaluate, store
 from warpsmith.script.decorators import inline, jit, meta_class, meta_var, prim_func
-from warpsmith.script.dtypes import DType, Handle, Let, Optional, PointerType, PrimType, TensorMap, Var, constexpr, infinity, max_value, min_value
-from warpsmith.script.intrinsics import Broadcast, Cast, Intrinsic, Shuffle, WarpShuffle, address_of, bitwise_not, call_extern, likely, static_assert, tvm_storage_sync
-from warpsmith.script.launch import attr, call_packed, cluster_id, cta_id, cta_id_in_cluster, cta_id_in_pair, device_entry, func_attr, lane_id, launch_thread, thread_id, thread_id_in_wg, thread_return, tvm_stack_alloca, warp_id, warp_id_in_wg, warpgroup_id
+from warpsmith.script.dtypes import (
+    DType,
+    Handle,
+    Let,
+    Optional,
+    PointerType,
+    PrimType,
+    TensorMap,
+    Var,
+    constexpr,
+    infinity,
+    max_value,
+    min_value,
+)
+from warpsmith.script.intrinsics import (
+    Broadcast,
+    Cast,
+    Intrinsic,
+    Shuffle,
+    WarpShuffle,
+    address_of,
+    bitwise_not,
+    call_extern,
+    likely,
+    static_assert,
+    tvm_storage_sync,
+)
+from warpsmith.script.launch import (
+    attr,
+    call_packed,
+    cluster_id,
+    cta_id,
+    cta_id_in_cluster,
+    cta_id_in_pair,
+    device_entry,
+    func_attr,
+    lane_id,
+    launch_thread,
+    thread_id,
+    thread_id_in_wg,
+    thread_return,
+    tvm_stack_alloca,
+    warp_id,
+    warp_id_in_wg,
+    warpgroup_id,
+)
 from warpsmith.script.loops import grid, serial, thread_binding, unroll, vectorized
+from warpsmith.script.primitives import Tx as tile
+from warpsmith.script.primitives import filter, tvm_kernel_replace_point
 from warpsmith.script.ptx import ptx
+
+thread, warp, cta, cluster = tile.thread, tile.warp, tile.cta, tile.cluster
+wg = warpgroup = tile.warpgroup
 
 let = Let()
 handle = Handle()

@@ -27,13 +27,19 @@ def from_source(text: str, extra_vars: Mapping[str, Any] | None = None) -> PrimF
     try:
         code = compile(ast.parse(text), file, "exec", dont_inherit=True)
     except SyntaxError as error:
-        raise CompileError(error.msg, Span(file, error.lineno or 1, (error.offset or 1) - 1)) from None
+        raise CompileError(
+            error.msg, Span(file, error.lineno or 1, (error.offset or 1) - 1)
+        ) from None
     except (RecursionError, MemoryError):
         raise CompileError("the text nests too deeply for Python to parse") from None
-    given = {"T": language, **(extra_vars or {})}
+    given = {"T": language, "Tx": language.tile, **(extra_vars or {})}
     names = dict(given)
     exec(code, names)
-    kernels = [value for name, value in names.items() if isinstance(value, PrimFunc) and value is not given.get(name)]
+    kernels = [
+        value
+        for name, value in names.items()
+        if isinstance(value, PrimFunc) and value is not given.get(name)
+    ]
     if not kernels:
         raise CompileError("the text defines no @T.prim_func")
     return kernels[-1]

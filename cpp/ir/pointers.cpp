@@ -1,4 +1,4 @@
-#include "lower/pointers.h"
+#include "ir/pointers.h"
 
 #include <algorithm>
 
@@ -6,9 +6,7 @@
 #include "ir/learn.h"
 #include "ir/walk.h"
 
-namespace ws::lower {
-
-using namespace ir;
+namespace ws::ir {
 
 Pointers::Pointers(const Function& function) {
   learn_sizes(facts_, function);
@@ -59,4 +57,4 @@ Buffer Pointers::owner(const Expr& storage) const {
 
 int64_t access_alignment(DType dtype) { return std::min<int64_t>(dtype.bytes(), 16); }
 
-}  // namespace ws::lower
+}  // namespace ws::ir

@@ -5,7 +5,7 @@
 #include "arith/facts.h"
 #include "ir/function.h"
 
-namespace ws::lower {
+namespace ws::ir {
 
 // Where a pointer leads: into `storage`, a multiple of `alignment` bytes past its start.
 struct Origin {
@@ -17,22 +17,22 @@ struct Origin {
 // Follows the pointers of a function back to their storage, through offsets, casts and Lets.
 class Pointers {
  public:
-  explicit Pointers(const ir::Function& function);
+  explicit Pointers(const Function& function);
 
   // A tensor map's origin is that of the tensor it describes.
   Origin origin(const Expr& pointer) const;
   // The parameter or allocation that owns `storage`, or null.
-  ir::Buffer owner(const Expr& storage) const;
+  Buffer owner(const Expr& storage) const;
 
  private:
-  void learn(const ir::Stmt& stmt);
+  void learn(const Stmt& stmt);
 
   arith::Facts facts_;
   std::unordered_map<const ExprNode*, Origin> origins_;
-  std::unordered_map<const ExprNode*, ir::Buffer> owners_;
+  std::unordered_map<const ExprNode*, Buffer> owners_;
 };
 
 // The alignment that the one instruction which loads or stores `dtype` needs.
 int64_t access_alignment(DType dtype);
 
-}  // namespace ws::lower
+}  // namespace ws::ir

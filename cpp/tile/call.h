@@ -1,0 +1,54 @@
+// The arguments of a tile call, by type. Asking for the wrong type throws CompileError.
+#pragma once
+
+#include "ir/stmt.h"
+
+namespace ws::tile {
+
+class Argument {
+ public:
+  Argument(std::string name, const ir::TileArg* given) : name_(std::move(name)), given_(given) {}
+
+  // Whether it was given, and is not None.
+  explicit operator bool() const;
+  bool is_region() const;
+  bool is_word() const;
+  // Such as "mbar= of Tx.copy_async".
+  const std::string& name() const { return name_; }
+
+  const ir::Region& region() const;
+  const Expr& value() const;
+  const std::string& text() const;
+  std::vector<Argument> list() const;
+
+  // Each of these gives its last parameter if the argument is absent.
+  Expr value_or(const Expr& otherwise) const { return *this ? value() : otherwise; }
+  int64_t integer(int64_t otherwise = 0) const;
+  bool flag(bool otherwise = false) const;
+  // A string, which must be one of `choices`.
+  std::string word(const std::vector<std::string>& choices, std::string otherwise = "") const;
+
+ private:
+  template <class Kind>
+  const Kind* as() const;
+  [[noreturn]] void refuse(std::string_view wanted) const;
+
+  std::string name_;
+  const ir::TileArg* given_;
+};
+
+// Operands come in the order of the primitive's Python signature, with None for any left out.
+class Call {
+ public:
+  explicit Call(const ir::TileCall& call) : call_(call) {}
+
+  const std::string& op() const { return call_.op; }
+  const ir::TileCall& ir() const { return call_; }
+  Argument operand(size_t position) const;
+  Argument option(std::string_view key) const;
+
+ private:
+  const ir::TileCall& call_;
+};
+
+}  // namespace ws::tile

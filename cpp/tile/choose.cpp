@@ -1,0 +1,127 @@
+#include "tile/choose.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace ws::tile {
+namespace {
+
+using ir::Level;
+using Names = std::vector<std::string>;
+using Candidates = std::vector<const Variant*>;
+
+// What every call takes, whichever variant lowers it.
+const Names kCommonOptions = {"dispatch", "workspace", "assume_uniform"};
+
+bool has(const Names& names, const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+std::string callee(const Call& call) {
+  Level scope = call.ir().scope;
+  return scope == Level::thread ? "Tx." + call.op() : format("Tx.{}.{}", scope, call.op());
+}
+
+std::string suggestion(const std::string& given, const Names& known, std::string_view kinds) {
+  std::string near = closest(given, known);
+  return near.empty() ? format("the {} are {}", kinds, join(known, ", "))
+                      : format("did you mean {}?", near);
+}
+
+void check_options(const Call& call, const Candidates& candidates) {
+  Names known = kCommonOptions;
+  for (const Variant* variant : candidates) {
+    if (variant->external) return;
+    for (const std::string& key : variant->options) {
+      if (!has(known, key)) known.push_back(key);
+    }
+  }
+  for (const auto& [key, value] : call.ir().options) {
+    if (has(known, key)) continue;
+    throw CompileError(format("Tx.{} has no option {}=", call.op(), key))
+        .help(suggestion(key, known, "options"));
+  }
+}
+
+Candidates named_or_automatic(const Call& call, Candidates candidates) {
+  Argument dispatch = call.option("dispatch");
+  if (!dispatch) {
+    std::erase_if(candidates, [](const Variant* variant) { return variant->only_when_named; });
+    return candidates;
+  }
+  Names names;
+  for (const Variant* variant : candidates) names.push_back(variant->name);
+  std::string name = dispatch.text();
+  for (const Variant* variant : candidates) {
+    if (variant->name == name) return {variant};
+  }
+  throw CompileError(format("no variant named '{}' is registered for Tx.{}", name, call.op()))
+      .help(suggestion(name, names, "variants"));
+}
+
+void check_group_is_whole(const Call& call, const Site& site, bool allow_partial) {
+  if (site.scope == Level::thread) return;
+  if (site.cta_threads == 0) {
+    throw CompileError(
+        format("{} needs the number of threads in a CTA to be a constant", callee(call)));
+  }
+  Groups present = site.reach.groups(site.scope);
+  bool partial = !allow_partial && (present & site.reach.partial).any();
+  bool unsure = !call.option("assume_uniform").flag() && (present & site.reach.unsure).any();
+  if (!partial && !unsure) return;
+  std::string need = format("{} needs all {} threads of its {}", callee(call), site.threads,
+                            std::max(site.scope, Level::cta));
+  Span guard = site.reach.guard_of(site.scope);
+  if (!guard) {
+    throw CompileError(format("{}, but a CTA of {} threads does not split into whole {}s", need,
+                              site.cta_threads, site.scope))
+        .help("guard the call so that only whole groups reach it, or use a smaller scope");
+  }
+  throw CompileError(format("{}, but the guard on line {} {} the group", need, guard.line,
+                            partial ? "splits" : "may split"))
+      .help(partial ? "move the call out of that guard, or use a smaller scope"
+                    : "move the call out of that guard; or, if the whole group always agrees on "
+                      "it, pass assume_uniform=True");
+}
+
+OrReason<Lowering> ask(const Variant& variant, const Call& call, const Site& site) {
+  check_group_is_whole(call, site, variant.external);
+  if (variant.external) return variant.plan(call, site);
+  if (site.scope < Level::cta) return decline("does not span a cluster");
+  for (const auto& [key, value] : call.ir().options) {
+    if (!has(variant.options, key) && !has(kCommonOptions, key) && call.option(key)) {
+      return decline("does not take {}=", key);
+    }
+  }
+  return variant.plan(call, site);
+}
+
+}  // namespace
+
+Lowering choose(const Call& call, const Site& site, const Variants& variants, Choice& choice) {
+  Candidates candidates;
+  for (const Variant& variant : variants) {
+    if (variant.op == call.op()) candidates.push_back(&variant);
+  }
+  if (candidates.empty()) {
+    throw CompileError(format("Tx.{} has no variant for CUDA", call.op()))
+        .help("write it as a loop, or add a variant with warpsmith.tile.register_dispatch");
+  }
+  check_options(call, candidates);
+  for (const Variant* variant : named_or_automatic(call, candidates)) {
+    OrReason<Lowering> lowering = ask(*variant, call, site);
+    if (lowering) {
+      choice.variant = variant->name;
+      choice.detail = lowering->detail;
+      choice.warning = lowering->warning;
+      return *lowering;
+    }
+    choice.declined.emplace_back(variant->name, lowering.refusal().reason);
+  }
+  CompileError error(format("cannot lower {} for {}", callee(call), site.target));
+  for (const auto& [name, reason] : choice.declined) error.notes.push_back(name + ": " + reason);
+  throw std::move(error);
+}
+
+}  // namespace ws::tile

@@ -1,0 +1,146 @@
+#include "tile/copy/copy.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "arith/sizes.h"
+#include "expr/ops.h"
+#include "support/error.h"
+
+namespace ws::tile {
+namespace {
+
+constexpr int64_t kMaxExpandedTrips = 32;
+
+layout::Shape extents_of(const ir::Region& region, const Site& site) {
+  layout::Shape extents;
+  for (const ir::Range& range : region.ranges) extents.push_back(site.facts.simplify(range.extent));
+  return extents;
+}
+
+OrReason<Tile> tile_of_words(const ir::Region& region, const Site& site) {
+  DType dtype = region.buffer->dtype;
+  if (dtype.bytes() <= 4 && std::has_single_bit(uint64_t(dtype.bytes())))
+    return tile_of(region, site);
+  check_bounds(region, site);
+  OrReason<ir::Region> words = retyped(region, dtypes::u32, site);
+  if (!words) return words.refusal();
+  return tile_of(*words, site);
+}
+
+}  // namespace
+
+void check_copy(const ir::Region& dst, const ir::Region& src, const Site& site) {
+  if (dst.buffer->dtype != src.buffer->dtype) {
+    throw CompileError(format("a copy keeps the dtype, but {} holds {} and {} holds {}",
+                              dst.buffer->name, dst.buffer->dtype, src.buffer->name,
+                              src.buffer->dtype))
+        .help("convert with Tx.cast, or take the same bits with .view(dtype)");
+  }
+  layout::Shape to = extents_of(dst, site);
+  layout::Shape from = extents_of(src, site);
+  std::string shapes = format("{} of {} to {} of {}", layout::shape_text(from), src.buffer->name,
+                              layout::shape_text(to), dst.buffer->name);
+  for (layout::Shape* shape : {&to, &from})
+    std::erase_if(*shape, [](auto& e) { return is_int(e, 1); });
+  if (!std::equal(to.begin(), to.end(), from.begin(), from.end(), arith::same_size)) {
+    throw CompileError("cannot copy " + shapes).help("the extents, apart from ones, must be equal");
+  }
+}
+
+OrReason<Copy> copy_of(const Call& call, const Site& site) {
+  check_copy(call.operand(0).region(), call.operand(1).region(), site);
+  OrReason<Tile> dst = tile_of_words(call.operand(0).region(), site);
+  if (!dst) return dst.refusal();
+  OrReason<Tile> src = tile_of_words(call.operand(1).region(), site);
+  if (!src) return src.refusal();
+  return paired(*dst, *src);
+}
+
+OrReason<Copy> paired(Tile dst, Tile src) {
+  if (dst.space() == Space::tmem || src.space() == Space::tmem) {
+    return decline("does not reach tensor memory");
+  }
+  if (std::any_of(dst.layout().replica.begin(), dst.layout().replica.end(),
+                  [](const Iter& iter) { return is_memory(iter.axis); })) {
+    return decline("would fill only one of the replicas that {} keeps in memory", dst.name());
+  }
+  Iters dst_iters = dst.layout().shard;
+  Iters src_iters = src.layout().shard;
+  if (!refine_together(dst_iters, src_iters)) {
+    return decline("the iters of {} and of {} do not nest", dst.layout(), src.layout());
+  }
+  return Copy{std::move(dst), std::move(src), dst_iters, src_iters};
+}
+
+Expr Partition::dst(const Expr& step, const Site& site) const {
+  return copy.dst.pointer(
+      copy.dst.distance(copy.dst_iters, (step * site.threads + site.thread) * vector));
+}
+
+Expr Partition::src(const Expr& step, const Site& site) const {
+  return copy.src.pointer(
+      copy.src.distance(copy.src_iters, (step * site.threads + site.thread) * vector));
+}
+
+void sort_by_memory(Copy& copy) {
+  if (copy.dst.space() == Space::global) return sort_together(copy.dst_iters, copy.src_iters);
+  sort_together(copy.src_iters, copy.dst_iters);
+}
+
+OrReason<Partition> partition(Copy copy, int least_bits, const Site& site) {
+  sort_by_memory(copy);
+  int bits = copy.src.bits();
+  int64_t run = std::min({aligned_run(copy.dst, copy.dst_iters, {}, site),
+                          aligned_run(copy.src, copy.src_iters, {}, site), int64_t{128} / bits});
+  if (run * bits < least_bits) {
+    return decline("needs aligned runs of {} bytes; these have {}", least_bits / 8,
+                   double(run * bits) / 8);
+  }
+  int64_t size = copy.src.size();
+  for (; run * bits >= least_bits; run /= 2) {
+    if (size % (run * site.threads) == 0) return Partition{copy, run, size / (run * site.threads)};
+  }
+  return decline("{} bytes do not split evenly over {} threads in pieces of {} or more",
+                 size * bits / 8, site.threads, std::max(least_bits, bits) / 8);
+}
+
+Expr ThreadShare::base(const Expr& thread, const Site& site) const {
+  OrReason<Owner> owner = owner_of(registers, thread_iters, thread, site);
+  Expr total = make_int(0);
+  for (size_t i = 0; i < thread_steps.size(); ++i) {
+    total = total + memory.distance({thread_steps[i]}, owner->digits[i]);
+  }
+  return total;
+}
+
+OrReason<ThreadShare> share_of(const Copy& copy, const Site& site) {
+  bool loads = copy.dst.space() == Space::local;
+  ThreadShare share{loads ? copy.dst : copy.src, loads ? copy.src : copy.dst, loads};
+  const Iters& in_registers = loads ? copy.dst_iters : copy.src_iters;
+  const Iters& in_memory = loads ? copy.src_iters : copy.dst_iters;
+  if (share.registers.layout().swizzle) return decline("does not take swizzled registers");
+  for (size_t i = 0; i < in_registers.size(); ++i) {
+    bool own = !moves_thread(in_registers[i]);
+    (own ? share.register_iters : share.thread_iters).push_back(in_registers[i]);
+    (own ? share.memory_iters : share.thread_steps).push_back(in_memory[i]);
+  }
+  share.takes_part = make_bool(true);
+  if (share.registers.distributed) {
+    OrReason<Owner> owner = owner_of(share.registers, share.thread_iters, site.thread, site);
+    if (!owner) return owner.refusal();
+    share.takes_part = loads ? owner->holds : owner->holds_first_copy;
+  } else if (!loads && site.threads > 1) {
+    return decline("each of the {} threads has its own {}; its layout must say which holds what",
+                   site.threads, share.registers.name());
+  }
+  return share;
+}
+
+void repeat(Emitter& b, int64_t count, const ir::Builder::LoopBody& body) {
+  if (count == 1) return body(make_int(0));
+  if (count <= kMaxExpandedTrips) return b.unroll(count, body);
+  b.serial(make_int(count), body);
+}
+
+}  // namespace ws::tile

@@ -1,0 +1,225 @@
+#include "tile/variation.h"
+
+#include <algorithm>
+
+#include "expr/fold.h"
+#include "expr/visit.h"
+#include "ir/intrinsic.h"
+#include "ir/walk.h"
+
+namespace ws::tile {
+namespace {
+
+using ir::Level;
+
+constexpr size_t kWarps = 32;
+constexpr size_t kCta = 40;
+const Groups kEveryGroup = Groups().set();
+
+// The first thread of a group, and how many it has.
+std::pair<size_t, size_t> extent_of(size_t group) {
+  if (group < kWarps) return {32 * group, 32};
+  if (group < kCta) return {128 * (group - kWarps), 128};
+  return {0, kMaxThreadsPerBlock};
+}
+
+Groups disagreeing(const Variation::Values& values) {
+  Groups groups;
+  for (size_t group = 0; group < groups.size(); ++group) {
+    auto [first, count] = extent_of(group);
+    for (size_t t = first; t < std::min(first + count, values.size()) && !groups[group]; ++t) {
+      groups[group] = values[t] != values[first];
+    }
+  }
+  return groups;
+}
+
+bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return text.starts_with(prefix); });
+}
+
+bool is_per_thread_register(const Expr& e) {
+  if (e.op() != Op::String) return false;
+  std::string_view name = std::string_view(e->name).substr(e->name.starts_with('%') ? 1 : 0);
+  return starts_with_any(name, {"tid", "lane", "warpid", "clock", "globaltimer", "pm"});
+}
+
+// How an instruction's results vary, given how its operands do.
+Groups of_instruction(const std::string& opcode, Groups operands) {
+  if (starts_with_any(opcode, {"atom", "elect", "activemask", "mbarrier", "match", "ldmatrix",
+                               "movmatrix", "mma", "wmma", "wgmma", "tcgen05.ld"})) {
+    return kEveryGroup;
+  }
+  if (starts_with_any(opcode, {"vote", "redux"})) return operands & ~groups_at(Level::warp);
+  return operands;
+}
+
+}  // namespace
+
+Groups groups_at(Level level) {
+  if (level == Level::thread) return {};
+  if (level == Level::warp) return {(uint64_t{1} << kWarps) - 1};
+  return {level == Level::warpgroup ? uint64_t{0xFF} << kWarps : uint64_t{1} << kCta};
+}
+
+const Threads& members(size_t group) {
+  static const auto table = [] {
+    std::array<Threads, Groups().size()> sets;
+    for (size_t g = 0; g < sets.size(); ++g) {
+      auto [first, count] = extent_of(g);
+      sets[g] = Threads().set() >> (kMaxThreadsPerBlock - count) << first;
+    }
+    return sets;
+  }();
+  return table[group];
+}
+
+bool Variation::learn(const ir::Stmt& stmt, Groups present, Groups split) {
+  if (const auto* ids = stmt->as<ir::Ids>()) learn_ids(*ids);
+  bool widened = false;
+  if (const auto* let = stmt->as<ir::Let>()) {
+    lets_[let->var.get()] = let->value;
+    widened = widen(let->var, of(let->value));
+  }
+  if (const auto* loop = stmt->as<ir::For>()) {
+    widened = widen(loop->var, of(loop->start) | of(loop->step));
+  }
+
+  std::vector<Expr> targets = ir::written(stmt);
+  bool takes_pointers = stmt->as<ir::TileCall>() || stmt->as<ir::Instruction>();
+  ir::visit_exprs(stmt, [&](const Expr& root) {
+    if (takes_pointers && root.dtype().is_pointer()) targets.push_back(root);
+    if (root->effect != Effect::writes) return;
+    visit(root, [&](const Expr& e) {
+      if (e->own_effect == Effect::writes)
+        targets.insert(targets.end(), e->args.begin(), e->args.end());
+    });
+  });
+  if (targets.empty()) return widened;
+  Groups written = (of_operands(stmt) & present) | split;
+  for (const Expr& target : targets) {
+    if (Expr storage = private_storage(target.op() == Op::Load ? target[0] : target)) {
+      widened = widen(storage, written) || widened;
+    }
+  }
+  return widened;
+}
+
+Groups Variation::of_operands(const ir::Stmt& stmt) {
+  if (stmt->as<ir::TileCall>()) return kEveryGroup;
+  Groups operands;
+  ir::visit_exprs(stmt, [&](const Expr& e) { operands |= of(e); });
+  const auto* instruction = stmt->as<ir::Instruction>();
+  if (instruction == nullptr) return operands;
+  std::string opcode = ptx::opcode(instruction->call);
+  if (opcode.starts_with("shfl.sync.idx")) {
+    // The operands end in the source lane, the clamp and the member mask.
+    const auto& all = instruction->call.operands;
+    const Expr& clamp = all[all.size() - 2].expr;
+    Groups lane = is_int(clamp, 31) ? of(all[all.size() - 3].expr) : kEveryGroup;
+    return (operands & ~groups_at(Level::warp)) | lane;
+  }
+  return of_instruction(opcode, operands);
+}
+
+void Variation::learn_ids(const ir::Ids& ids) {
+  if (ids.group < Level::cta || values_.contains(ids.vars[0].get())) return;
+  auto threads_in = [&](Level level) -> int64_t {
+    if (level == Level::cta) return block_[0] * block_[1] * block_[2];
+    return level == Level::warpgroup ? 128 : level == Level::warp ? 32 : 1;
+  };
+  for (size_t d = 0; d < ids.vars.size(); ++d) {
+    int64_t step = threads_in(ids.unit);
+    int64_t period = threads_in(ids.group);
+    if (ids.vars.size() > 1 || ids.axis >= 0) {
+      size_t axis = ids.axis >= 0 ? ids.axis : d;
+      for (size_t below = 0; below < axis; ++below) step *= block_[below];
+      period = step * block_[axis];
+    }
+    Values values(threads_in(Level::cta));
+    for (size_t t = 0; t < values.size(); ++t) values[t] = int64_t(t) % period / step;
+    values_[ids.vars[d].get()] = {ids.vars[d], std::move(values)};
+  }
+}
+
+const Variation::Values* Variation::values(const Expr& e) {
+  auto found = values_.find(e.get());
+  if (found == values_.end()) found = values_.emplace(e.get(), std::pair(e, evaluate(e))).first;
+  return found->second.second ? &*found->second.second : nullptr;
+}
+
+std::optional<Variation::Values> Variation::evaluate(const Expr& e) {
+  DType dtype = e.dtype();
+  bool countable =
+      (dtype.is_integer() || dtype.is_bool()) && !dtype.is_vector() && dtype.bits <= 64;
+  if (!countable || e->effect != Effect::none) return std::nullopt;
+  Values result(block_[0] * block_[1] * block_[2], e->int_value);
+  if (e.op() == Op::Int) return result;
+  std::vector<const Values*> args;
+  auto let = lets_.find(e.get());
+  for (const Expr& arg : let != lets_.end() ? std::vector{let->second} : e->args) {
+    args.push_back(values(arg));
+    if (args.back() == nullptr) return std::nullopt;
+  }
+  if (let != lets_.end()) return *args[0];
+  for (size_t t = 0; t < result.size(); ++t) {
+    std::optional<int64_t> value;
+    if (is_binary(e.op())) value = fold_int(e.op(), e[0].dtype(), (*args[0])[t], (*args[1])[t]);
+    if (e.op() == Op::Cast) value = wrap((*args[0])[t], dtype);
+    if (e.op() == Op::Not) value = (*args[0])[t] == 0 ? 1 : 0;
+    if (!value) return std::nullopt;
+    result[t] = *value;
+  }
+  return result;
+}
+
+Groups Variation::of(const Expr& e) {
+  if (is_constant(e)) return {};
+  if (is_per_thread_register(e)) return kEveryGroup;
+  if (const Values* known = values(e)) return disagreeing(*known);
+  if (e.op() == Op::Var) return varies_[e.get()];
+  Groups operands;
+  for (const Expr& arg : e->args) operands |= of(arg);
+  return e.op() == Op::Call ? of_call(e, operands) : operands;
+}
+
+Groups Variation::of_call(const Expr& call, Groups operands) {
+  const std::string& name = call->name;
+  Groups across_warps = operands & ~groups_at(Level::warp);
+  if (starts_with_any(name, {"cuda.syncthreads_", "cuda.cta_reduce"})) return {};
+  if (starts_with_any(name,
+                      {"cuda.any_sync", "cuda.all_sync", "cuda.ballot_sync", "cuda.reduce_"})) {
+    return is_int(call[0], 0xFFFFFFFF) ? across_warps : operands;
+  }
+  if (name == "cuda.warp_reduce") return is_int(call[2], 32) ? across_warps : operands;
+  if (name == "cuda.__shfl_sync" && is_int(call[3], 32)) return across_warps | of(call[2]);
+  bool per_thread =
+      starts_with_any(name, {"cuda.elect_sync", "cuda.atomic_", "cuda.thread_rank", "cuda.clock",
+                             "cuda.__activemask", ir::kRawCuda, ir::kBuiltin});
+  return per_thread ? kEveryGroup : operands;
+}
+
+bool Variation::elects(const Expr& e) const {
+  if (auto let = lets_.find(e.get()); let != lets_.end()) return elects(let->second);
+  bool nonzero = (e.op() == Op::Ne && is_int(e[1], 0)) || (e.op() == Op::Eq && is_int(e[1], 1));
+  if (nonzero || e.op() == Op::Cast) return elects(e[0]);
+  if (e.op() == Op::And || e.op() == Op::BitAnd) return elects(e[0]) || elects(e[1]);
+  return e.op() == Op::Call && e->name == "cuda.elect_sync";
+}
+
+bool Variation::widen(const Expr& var, Groups groups) {
+  Groups& known = varies_[var.get()];
+  bool grows = (groups & ~known).any();
+  known |= groups;
+  return grows;
+}
+
+Expr Variation::private_storage(const Expr& pointer) const {
+  Expr root = root_of(pointer);
+  if (!root) return root;
+  if (auto let = lets_.find(root.get()); let != lets_.end()) return private_storage(let->second);
+  return root->type.space == Space::local ? root : Expr();
+}
+
+}  // namespace ws::tile

@@ -1,0 +1,207 @@
+"""`Tx`: the tile primitives. docs/tile-primitives.md describes them and their options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from warpsmith._core import expr, tile
+from warpsmith._core.buffer import Buffer, Region
+from warpsmith._core.expr import Expr
+from warpsmith.errors import CompileError
+from warpsmith.script.builder import as_condition, current
+
+Tile: TypeAlias = Buffer | Region
+Value: TypeAlias = Expr | int | float
+Operand: TypeAlias = Tile | Value
+
+
+def _binary(op: str, meaning: str) -> Callable[..., None]:
+    def call(self: Group, dst: Tile, src1: Operand, src2: Operand, **options: Any) -> None:
+        self.call(op, [dst, src1, src2], options)
+
+    call.__doc__ = f"`dst = {meaning}`, elementwise."
+    return call
+
+
+def _unary(op: str) -> Callable[..., None]:
+    def call(
+        self: Group,
+        dst: Tile,
+        src: Tile | None = None,
+        bias: Operand | None = None,
+        scale: Operand | None = None,
+        **options: Any,
+    ) -> None:
+        self.call(op, [dst, src, bias, scale], options)
+
+    call.__doc__ = f"`dst = {op}(src * scale + bias)`, elementwise; in place without `src`."
+    return call
+
+
+def _reduction(op: str) -> Callable[..., None]:
+    def call(
+        self: Group, dst: Tile, src: Tile, axes: Any = -1, accum: bool = False, **options: Any
+    ) -> None:
+        self.call(op, [dst, src, axes, accum], options)
+
+    call.__doc__ = f"The {op} of `src` over `axes`; with `accum`, of the old `dst` too."
+    return call
+
+
+def _for_registered_variants(op: str) -> Callable[..., None]:
+    def call(self: Group, *operands: Any, **options: Any) -> None:
+        self.call(op, list(operands), options)
+
+    call.__doc__ = "Has no built-in variant."
+    return call
+
+
+class Group:
+    """The primitives, as one group of threads runs them together.
+
+    Each takes `dispatch=` to name a variant, and that variant's options as further keywords.
+    """
+
+    def __init__(self, scope: str) -> None:
+        self.scope = scope
+
+    def call(self, op: str, operands: list[Any], options: Mapping[str, Any]) -> None:
+        """Emits the primitive `op`."""
+        dst = operands[0] if operands else None
+        if not isinstance(dst, Buffer | Region):
+            raise TypeError(
+                f"Tx.{op} writes to a buffer or a region, not to {dst!r}; "
+                "slice one element as A[i : i + 1], and use T.* on scalars"
+            )
+        if getattr(dst, "buffer", dst).dtype == "float64":  # A float32 would lose its digits.
+            operands = [expr.cast(x, "float64") if isinstance(x, float) else x for x in operands]
+        given = {
+            key: [*x.items()] if isinstance(x, Mapping) else x
+            for key, x in options.items()
+            if x is not None
+        }
+        tile.emit_call(current().here(), op, self.scope, operands, given)
+
+    def copy(self, dst: Tile, src: Tile, **options: Any) -> None:
+        """Copies `src` to `dst`, and does not synchronise."""
+        self.call("copy", [dst, src], options)
+
+    def copy_async(self, dst: Tile, src: Tile, **options: Any) -> None:
+        """Starts a copy, which the caller then waits for."""
+        self.call("copy_async", [dst, src], options)
+
+    def gemm_async(
+        self,
+        C: Tile,
+        A: Tile,
+        B: Tile,
+        SFA: Tile | None = None,
+        SFB: Tile | None = None,
+        transA: bool = False,
+        transB: bool = False,
+        accum: Value = False,
+        **options: Any,
+    ) -> None:
+        """Starts `C = A @ B.T`, plus C if `accum`. A is (M, K) and B is (N, K)."""
+        self.call("gemm_async", [C, A, B, SFA, SFB, transA, transB, accum], options)
+
+    def gemm(
+        self,
+        D: Tile,
+        A: Tile,
+        B: Tile,
+        C: Tile,
+        transpose_A: bool = False,
+        transpose_B: bool = False,
+        alpha: Value = 1.0,
+        beta: Value = 0.0,
+        **options: Any,
+    ) -> None:
+        """`D = alpha * A @ B + beta * C`, in registers. A is (M, K) and B is (K, N)."""
+        self.call("gemm", [D, A, B, C, transpose_A, transpose_B, alpha, beta], options)
+
+    def cast(self, dst: Tile, src: Tile, **options: Any) -> None:
+        """Converts each element to the dtype of `dst`."""
+        self.call("cast", [dst, src], options)
+
+    add = _binary("add", "src1 + src2")
+    sub = _binary("sub", "src1 - src2")
+    mul = _binary("mul", "src1 * src2")
+    fdiv = _binary("fdiv", "src1 / src2")
+    maximum = _binary("maximum", "max(src1, src2)")
+    minimum = _binary("minimum", "min(src1, src2)")
+
+    def fma(self, dst: Tile, src: Tile, scale: Operand, bias: Operand, **options: Any) -> None:
+        """`dst = src * scale + bias`, rounded once."""
+        self.call("fma", [dst, src, scale, bias], options)
+
+    def select(
+        self, dst: Tile, true_value: Operand, false_value: Operand, pred: Operand, **options: Any
+    ) -> None:
+        """`dst = true_value if pred else false_value`, elementwise."""
+        self.call("select", [dst, true_value, false_value, pred], options)
+
+    sqrt = _unary("sqrt")
+    exp = _unary("exp")
+    exp2 = _unary("exp2")
+    log2 = _unary("log2")
+
+    def reciprocal(self, dst: Tile, src: Tile | None = None, **options: Any) -> None:
+        """`dst = 1 / src`; in place without `src`."""
+        self.call("reciprocal", [dst, src], options)
+
+    def silu(self, dst: Tile, src: Tile, **options: Any) -> None:
+        """`dst = src / (1 + exp(-src))`."""
+        self.call("silu", [dst, src], options)
+
+    def zero(self, dst: Tile, **options: Any) -> None:
+        """Sets every element to 0."""
+        self.call("zero", [dst], options)
+
+    def fill(self, dst: Tile, value: Value, **options: Any) -> None:
+        """Sets every element to `value`."""
+        self.call("fill", [dst, value], options)
+
+    def memset(self, dst: Tile, value: Value, **options: Any) -> None:
+        """Sets every element to `value`, as `fill` does."""
+        self.call("memset", [dst, value], options)
+
+    sum = _reduction("sum")
+    max = _reduction("max")
+    min = _reduction("min")
+
+    def permute_layout(self, dst: Tile, src: Tile, **options: Any) -> None:
+        """Copies between two layouts, which may share their storage."""
+        self.call("permute_layout", [dst, src], options)
+
+    binary_chain = _for_registered_variants("binary_chain")
+    binary_reduce = _for_registered_variants("binary_reduce")
+    unary_reduce = _for_registered_variants("unary_reduce")
+    reduce_negate = _for_registered_variants("reduce_negate")
+    compose_op = _for_registered_variants("compose_op")
+
+
+class Primitives(Group):
+    """`Tx.op` is done by each thread that arrives; `Tx.warp.op` and the rest, by a group."""
+
+    thread = Group("thread")
+    warp = Group("warp")
+    wg = warpgroup = Group("warpgroup")
+    cta = Group("cta")
+    cluster = Group("cluster")
+
+
+Tx = Primitives("thread")
+
+
+def filter(id: Expr, pred: Value) -> Expr:
+    """The condition `pred`, which the author says holds for one value of the scope id `id`."""
+    if not isinstance(id, Expr):
+        raise CompileError(f"T.filter takes a scope id, not {id!r}")
+    return as_condition(pred)
+
+
+def tvm_kernel_replace_point() -> None:
+    """Ends a registered variant's hoisted code: it stands for the rest of the kernel."""
+    current().here().attr(tile.REPLACE_POINT, 0)
