@@ -207,8 +207,8 @@ def swap_halves(x: Vector, y: Vector, *, bug: T.constexpr):
     tile = T.alloc_shared((128,), "int32")
     tile[tx] = x[block * 128 + tx]
     T.cuda.cta_sync() if bug == "block_barrier_only" else T.cuda.cluster_sync()
-    remote: T.uint32
-    value: T.int32
+    remote = T.uint32(0)
+    value = T.int32(0)
     peer = T.uint32(rank + 1 if bug == "no_such_peer" else rank ^ 1)
     T.ptx["mapa.shared::cluster.u32"](
         remote, T.cuda.cvta_generic_to_shared(tile.ptr_to([tx])), peer
