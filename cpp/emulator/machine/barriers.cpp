@@ -95,6 +95,7 @@ void arrive_at_barrier(WarpState& state, LaneMask lanes, const BarrierArrival& a
   };
   const auto describe = [&state, meeting] {
     if (meeting->round == nullptr) return describe_absent(state, *meeting);
+    if (meeting->round->complete) return format("is passing {}", meeting->purpose);
     const std::uint32_t awaited = threads_awaited(state.block, *meeting->round);
     return format("waits at {}, which still misses {} of {} threads", meeting->purpose,
                   awaited - meeting->round->arrived_warps * warp_size, awaited);

@@ -65,19 +65,17 @@ Location locate_shared(Block& block, const Request& request, bool any_block) {
           &owner};
 }
 
-Location locate_in(WarpState& state, Space space, Request request) {
+Location locate_in(WarpState& state, Space space, const Request& request) {
   const Area area = area_of(request.address);
   if (space == Space::generic && area == Area::shared) space = Space::cluster;
-  if (space == Space::generic && area == Area::local) {
-    space = Space::local;
-    request.address -= area_base(Area::local);
-  }
   if (space == Space::shared || space == Space::cluster) {
     return locate_shared(state.block, request, space == Space::cluster);
   }
-  if (space == Space::local) {
-    return {local_bytes(state, request.lane, request.address, request.size),
-            area_base(Area::local) + request.address};
+  if (space == Space::local || (space == Space::generic && area == Area::local)) {
+    const std::uint64_t offset =
+        request.address - (space == Space::local ? 0 : area_base(Area::local));
+    return {local_bytes(state, request.lane, offset, request.size),
+            area_base(Area::local) + offset};
   }
   if (area == Area::shared || area == Area::local) {
     throw Fault(FaultKind::out_of_bounds,
@@ -126,6 +124,7 @@ void Accessor::act_as(int new_lane) {
 
 Location Accessor::locate(Space space, std::uint64_t address, std::uint64_t size,
                           std::uint64_t alignment, bool writes) {
+  ++state.block.steps;
   const Request request{address, size, writes, lane};
   const Location location = locate_in(state, space, request);
   if ((address & (alignment - 1)) != 0) {

@@ -168,10 +168,9 @@ class Scheduler {
     ran_ |= steps != 0;
     count_steps(steps + 1);
     if ((state.block.steps += steps) > machine_.launch.max_steps) {
-      EmulationError error =
-          stuck_error(machine_, FaultKind::step_limit,
-                      format("a block has passed the step limit of {} warp instructions",
-                             machine_.launch.max_steps));
+      EmulationError error = stuck_error(
+          machine_, FaultKind::step_limit,
+          format("a block has passed the limit of {} steps", machine_.launch.max_steps));
       error.way_out = "if the kernel does end, raise max_steps";
       throw EmulationError(error);
     }

@@ -96,8 +96,8 @@ def test_a_read_only_array_is_not_written():
         ("ld.global.u32 %t, [%a+2];", "misaligned", "2 past a multiple of 4"),
         ("bar.sync 16;", "out_of_bounds", "barrier 16"),
         ("trap;", "trap", "thread (0, 0, 0)"),
-        ("L: bra L;", "step_limit", "step limit of 1000 "),
-        ("L: bar.sync 0; bra L;", "step_limit", "step limit of 1000 "),
+        ("L: bra L;", "step_limit", "limit of 1000 steps"),
+        ("L: bar.sync 0; bra L;", "step_limit", "limit of 1000 steps"),
     ],
     ids=lambda value: value[:24],
 )
