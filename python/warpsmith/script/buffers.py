@@ -13,6 +13,26 @@ from warpsmith.errors import CompileError
 from warpsmith.layout import tcgen05_atom_layout, wg_local_layout
 from warpsmith.script.builder import Scalar, current
 
+__all__ = [
+    "Buffer",
+    "alloc_buffer",
+    "alloc_cast_frag",
+    "alloc_local",
+    "alloc_scalar",
+    "alloc_shared",
+    "alloc_tcgen05_ldst_frag",
+    "decl_buffer",
+    "decl_scalar",
+    "handle_add_byte_offset",
+    "local_scalar",
+    "match_buffer",
+    "ptr_byte_offset",
+    "region",
+    "shared_scalar",
+    "storage_of",
+    "wg_reg_tile",
+]
+
 
 @dataclasses.dataclass(eq=False)
 class Buffer:

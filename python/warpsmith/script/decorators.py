@@ -14,11 +14,15 @@ from warpsmith.script.parser.assignment import MetaVar
 from warpsmith.script.parser.functions import expand_inline, parse_kernel, static_parameters
 from warpsmith.script.parser.source import Definition
 
+__all__ = ["inline", "jit", "meta_class", "meta_var", "prim_func"]
+
 _Function = Callable[..., Any]
 _Class = TypeVar("_Class", bound=type)
 
 
-def _parse(definition: Definition, statics: dict[str, Any], check_well_formed: bool, persistent: bool) -> PrimFunc:
+def _parse(
+    definition: Definition, statics: dict[str, Any], check_well_formed: bool, persistent: bool
+) -> PrimFunc:
     kernel = parse_kernel(definition, statics, check_well_formed)
     return kernel.with_attr("tirx.persistent_kernel", True) if persistent else kernel
 
@@ -26,12 +30,21 @@ def _parse(definition: Definition, statics: dict[str, Any], check_well_formed: b
 @overload
 def prim_func(function: _Function) -> PrimFunc: ...
 @overload
-def prim_func(*, private: bool = ..., check_well_formed: bool = ..., persistent: bool = ...) -> Callable[[_Function], PrimFunc]: ...
+def prim_func(
+    *, private: bool = ..., check_well_formed: bool = ..., persistent: bool = ...
+) -> Callable[[_Function], PrimFunc]: ...
 @hides_internal_frames
-def prim_func(function: _Function | None = None, private: bool = False, check_well_formed: bool = True, persistent: bool = False) -> Any:
+def prim_func(
+    function: _Function | None = None,
+    private: bool = False,
+    check_well_formed: bool = True,
+    persistent: bool = False,
+) -> Any:
     """Parses the function, at once, as a kernel."""
     if function is None:
-        return functools.partial(prim_func, check_well_formed=check_well_formed, persistent=persistent)
+        return functools.partial(
+            prim_func, check_well_formed=check_well_formed, persistent=persistent
+        )
     return _parse(Definition.of(function), {}, check_well_formed, persistent)
 
 
@@ -85,9 +98,16 @@ def _identity(name: str, value: Any) -> Any:
 @overload
 def jit(function: _Function) -> Jit: ...
 @overload
-def jit(*, private: bool = ..., check_well_formed: bool = ..., persistent: bool = ...) -> Callable[[_Function], Jit]: ...
+def jit(
+    *, private: bool = ..., check_well_formed: bool = ..., persistent: bool = ...
+) -> Callable[[_Function], Jit]: ...
 @hides_internal_frames
-def jit(function: _Function | None = None, private: bool = False, check_well_formed: bool = True, persistent: bool = False) -> Any:
+def jit(
+    function: _Function | None = None,
+    private: bool = False,
+    check_well_formed: bool = True,
+    persistent: bool = False,
+) -> Any:
     """Makes a kernel that is parsed by `.specialize(**constants)`."""
     if function is None:
         return functools.partial(jit, check_well_formed=check_well_formed, persistent=persistent)

@@ -9,6 +9,18 @@ from warpsmith._core import expr
 from warpsmith._core.expr import Expr, Type
 from warpsmith.errors import CompileError
 
+__all__ = [
+    "Optional",
+    "PointerType",
+    "PrimType",
+    "TensorMap",
+    "Var",
+    "constexpr",
+    "infinity",
+    "max_value",
+    "min_value",
+]
+
 
 class LocalArray(NamedTuple):
     """The annotation `T.f32[4]`."""
@@ -103,9 +115,14 @@ class constexpr:
 
 
 def type_of(annotation: Any) -> Type:
-    found = Type(annotation) if isinstance(annotation, str) else getattr(annotation, "type", annotation)
+    found = (
+        Type(annotation) if isinstance(annotation, str) else getattr(annotation, "type", annotation)
+    )
     if not isinstance(found, Type):
-        raise CompileError(f"{annotation!r} is not a type of the kernel language", help="use T.int32, T.float32, T.handle and the like")
+        raise CompileError(
+            f"{annotation!r} is not a type of the kernel language",
+            help="use T.int32, T.float32, T.handle and the like",
+        )
     return found
 
 

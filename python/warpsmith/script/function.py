@@ -12,7 +12,13 @@ from warpsmith.errors import CompileError
 _COOPERATIVE = "tirx.use_cooperative_launch"
 _PROGRAMMATIC = "tirx.use_programtic_dependent_launch"  # Spelt as TIRx spells it.
 # Programs list these too, but the kernel's ids and allocations already say them.
-_DERIVED_TAGS = ("blockIdx.", "threadIdx.", "clusterCtaIdx.", "preferredClusterCtaIdx.", "tirx.use_dyn_shared_memory")
+_DERIVED_TAGS = (
+    "blockIdx.",
+    "threadIdx.",
+    "clusterCtaIdx.",
+    "preferredClusterCtaIdx.",
+    "tirx.use_dyn_shared_memory",
+)
 _RECORDED_KEYS = ("tirx.persistent_kernel", "tirx.is_entry_func", "target")
 
 
@@ -68,7 +74,10 @@ def _apply_launch_tags(function: ir.Function, tags: Iterable[str]) -> None:
     tags = list(tags)
     for tag in tags:
         if tag not in (_COOPERATIVE, _PROGRAMMATIC) and not tag.startswith(_DERIVED_TAGS):
-            raise CompileError(f"unknown launch tag {tag!r}", help=f"the tags that act are {_COOPERATIVE} and {_PROGRAMMATIC}")
+            raise CompileError(
+                f"unknown launch tag {tag!r}",
+                help=f"the tags that act are {_COOPERATIVE} and {_PROGRAMMATIC}",
+            )
     function.cooperative = _COOPERATIVE in tags
     function.programmatic = _PROGRAMMATIC in tags
 

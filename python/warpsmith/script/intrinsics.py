@@ -12,6 +12,18 @@ from warpsmith._core.expr import Expr
 from warpsmith.errors import CompileError
 from warpsmith.script.builder import pending
 
+__all__ = [
+    "Broadcast",
+    "Cast",
+    "Shuffle",
+    "address_of",
+    "bitwise_not",
+    "call_extern",
+    "likely",
+    "static_assert",
+    "tvm_storage_sync",
+]
+
 _POINTERS = ("ptr", "shared", "T*")
 
 
@@ -102,7 +114,7 @@ class WarpShuffle(Intrinsic):
 
     def __call__(
         self, mask: Any, value: Any, lane: Any, width: Any = 32, warp_size: int = 32
-    ) -> Expr:  # type: ignore[override]
+    ) -> Expr:
         static_assert(warp_size == 32, "a warp has 32 threads")
         return super().__call__(mask, value, lane, width)
 

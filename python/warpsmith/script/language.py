@@ -1,110 +1,62 @@
 """`T`: the names that kernels are written with. docs/language.md describes them."""
 
-# ruff: noqa: F401
+# ruff: noqa: E402, F403, F405
 
 from __future__ import annotations
 
 from warpsmith._core.expr import (
-    And,
-    Not,
-    Or,
-    Select,
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
-    cast,
-    ceildiv,
-    floordiv,
-    floormod,
-    if_then_else,
-    load,
-    max,
-    min,
-    reinterpret,
-    shift_left,
-    shift_right,
-    truncdiv,
-    truncmod,
-    vector,
+    And as And,
+    Not as Not,
+    Or as Or,
+    Select as Select,
+    bitwise_and as bitwise_and,
+    bitwise_or as bitwise_or,
+    bitwise_xor as bitwise_xor,
+    cast as cast,
+    ceildiv as ceildiv,
+    floordiv as floordiv,
+    floormod as floormod,
+    if_then_else as if_then_else,
+    load as load,
+    max as max,
+    min as min,
+    reinterpret as reinterpret,
+    shift_left as shift_left,
+    shift_right as shift_right,
+    truncdiv as truncdiv,
+    truncmod as truncmod,
+    vector as vector,
 )
 from warpsmith.errors import CompileError
-from warpsmith.layout import Axis, ComposeLayout, Iter, R, S, TileLayout
-from warpsmith.script import cuda, views
-from warpsmith.script.buffers import (
-    Buffer,
-    alloc_buffer,
-    alloc_cast_frag,
-    alloc_local,
-    alloc_scalar,
-    alloc_shared,
-    alloc_tcgen05_ldst_frag,
-    decl_buffer,
-    decl_scalar,
-    handle_add_byte_offset,
-    local_scalar,
-    match_buffer,
-    ptr_byte_offset,
-    region,
-    shared_scalar,
-    storage_of,
-    wg_reg_tile,
+from warpsmith.layout import (
+    Axis as Axis,
+    ComposeLayout as ComposeLayout,
+    Iter as Iter,
+    R as R,
+    S as S,
+    TileLayout as TileLayout,
 )
-from warpsmith.script.builder import evaluate, store
-from warpsmith.script.decorators import inline, jit, meta_class, meta_var, prim_func
-from warpsmith.script.dtypes import (
-    DType,
-    Handle,
-    Let,
-    Optional,
-    PointerType,
-    PrimType,
-    TensorMap,
-    Var,
-    constexpr,
-    infinity,
-    max_value,
-    min_value,
+from warpsmith.script import cuda as cuda
+from warpsmith.script.buffers import *
+from warpsmith.script.builder import evaluate as evaluate, store as store
+from warpsmith.script.decorators import *
+from warpsmith.script.dtypes import *
+from warpsmith.script.dtypes import DType, Handle, Let
+from warpsmith.script.intrinsics import *
+from warpsmith.script.intrinsics import Intrinsic, WarpShuffle
+from warpsmith.script.launch import *
+from warpsmith.script.loops import *
+from warpsmith.script.primitives import (
+    Tx,
+    filter as filter,
+    tvm_kernel_replace_point as tvm_kernel_replace_point,
 )
-from warpsmith.script.intrinsics import (
-    Broadcast,
-    Cast,
-    Intrinsic,
-    Shuffle,
-    WarpShuffle,
-    address_of,
-    bitwise_not,
-    call_extern,
-    likely,
-    static_assert,
-    tvm_storage_sync,
-)
-from warpsmith.script.launch import (
-    attr,
-    call_packed,
-    cluster_id,
-    cta_id,
-    cta_id_in_cluster,
-    cta_id_in_pair,
-    device_entry,
-    func_attr,
-    lane_id,
-    launch_thread,
-    thread_id,
-    thread_id_in_wg,
-    thread_return,
-    tvm_stack_alloca,
-    warp_id,
-    warp_id_in_wg,
-    warpgroup_id,
-)
-from warpsmith.script.loops import grid, serial, thread_binding, unroll, vectorized
-from warpsmith.script.primitives import Tx as tile
-from warpsmith.script.primitives import filter, tvm_kernel_replace_point
-from warpsmith.script.ptx import ptx
+from warpsmith.script.ptx import ptx as ptx
 
 thread, warp, cta, cluster = tile.thread, tile.warp, tile.cta, tile.cluster
 wg = warpgroup = tile.warpgroup
 
+tile = Tx
 let = Let()
 handle = Handle()
 
@@ -189,4 +141,4 @@ def __getattr__(name: str) -> DType:
 
 
 # Last, because the library is written with the names above.
-from warpsmith.lang.pools import SMEMPool, TMEMPool  # noqa: E402
+from warpsmith.lang.pools import SMEMPool as SMEMPool, TMEMPool as TMEMPool

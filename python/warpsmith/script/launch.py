@@ -12,6 +12,26 @@ from warpsmith.errors import CompileError
 from warpsmith.script.builder import current
 from warpsmith.script.loops import launch_axis
 
+__all__ = [
+    "attr",
+    "call_packed",
+    "cluster_id",
+    "cta_id",
+    "cta_id_in_cluster",
+    "cta_id_in_pair",
+    "device_entry",
+    "func_attr",
+    "lane_id",
+    "launch_thread",
+    "thread_id",
+    "thread_id_in_wg",
+    "thread_return",
+    "tvm_stack_alloca",
+    "warp_id",
+    "warp_id_in_wg",
+    "warpgroup_id",
+]
+
 _ENCODE_TENSOR_MAP = "runtime.cuTensorMapEncodeTiled"
 
 
@@ -101,10 +121,16 @@ def tvm_stack_alloca(kind: str, count: int) -> Expr:
     return ir.new_tensor_map()
 
 
-def call_packed(function: str, tensor_map: Expr, dtype: str, rank: int, base: Expr, *numbers: Any) -> None:
+def call_packed(
+    function: str, tensor_map: Expr, dtype: str, rank: int, base: Expr, *numbers: Any
+) -> None:
     """Encodes a tensor map on the host, at each call. No other function can be called."""
     if function != _ENCODE_TENSOR_MAP:
-        raise CompileError(f"the host section can call only {_ENCODE_TENSOR_MAP!r}, not {function!r}")
+        raise CompileError(
+            f"the host section can call only {_ENCODE_TENSOR_MAP!r}, not {function!r}"
+        )
     if not isinstance(tensor_map, Expr) or not isinstance(base, Expr):
-        raise CompileError("the arguments begin with a tensor map, a dtype, a rank and a pointer such as A.data")
+        raise CompileError(
+            "the arguments begin with a tensor map, a dtype, a rank and a pointer such as A.data"
+        )
     current().here().encode_tensor_map(tensor_map, str(dtype), int(rank), base, numbers)

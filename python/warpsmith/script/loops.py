@@ -9,6 +9,8 @@ from warpsmith._core import ir
 from warpsmith._core.expr import Expr
 from warpsmith.errors import CompileError
 
+__all__ = ["grid", "serial", "thread_binding", "unroll", "vectorized"]
+
 _SERIAL, _UNROLLED, _VECTORIZED = range(3)
 _UNROLL_FULLY = -1
 

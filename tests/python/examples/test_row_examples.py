@@ -17,10 +17,17 @@ def test_layer_norm(device, width):
     x = rng.normal(3, 2, (3, width)).astype("bfloat16")
     weight, bias = rng.standard_normal((2, width)).astype("bfloat16")
     y = np.full_like(x, np.nan)
-    exe = device.run(example("layer_norm")["layer_norm"].specialize(width=width), x, weight, bias, y, 1e-5)
+    exe = device.run(
+        example("layer_norm")["layer_norm"].specialize(width=width), x, weight, bias, y, 1e-5
+    )
     exact = x.astype("float64")
     exact = (exact - exact.mean(1, keepdims=True)) / np.sqrt(exact.var(1, keepdims=True) + 1e-5)
-    np.testing.assert_allclose(y.astype("float64"), exact * weight.astype("float64") + bias.astype("float64"), rtol=2**-8, atol=1e-5)
+    np.testing.assert_allclose(
+        y.astype("float64"),
+        exact * weight.astype("float64") + bias.astype("float64"),
+        rtol=2**-8,
+        atol=1e-5,
+    )
     assert "ld.global.v4" in exe.ptx
     assert exe.resources.stack_bytes == 0
 
@@ -34,5 +41,7 @@ def test_quantize_fp8(device, blocks):
     grouped = x.astype("float32").reshape(3, blocks, 128)
     expected = np.maximum(np.abs(grouped).max(2), np.float32(1e-10)) / np.float32(448)
     np.testing.assert_array_equal(scales, expected)
-    np.testing.assert_array_equal(q, (grouped / expected[..., None]).astype(q.dtype).reshape(x.shape))
+    np.testing.assert_array_equal(
+        q, (grouped / expected[..., None]).astype(q.dtype).reshape(x.shape)
+    )
     assert "ld.global.v4" in exe.ptx

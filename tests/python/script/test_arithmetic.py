@@ -30,28 +30,43 @@ def assert_same(actual, expected):
 def check_both_ways(run_body, operations, pairs, dtype):
     """Each operation of `a` and `b`, loaded from memory and as constants."""
     a, b = np.array(pairs, dtype).T
-    expected = np.stack([np.asarray(reference(a, b)).astype(dtype) for reference in operations.values()])
+    expected = np.stack(
+        [np.asarray(reference(a, b)).astype(dtype) for reference in operations.values()]
+    )
     stores = "\n".join(f"out[{k}, tx] = {text}" for k, text in enumerate(operations))
     ran = run_body(f"a = A[tx]\nb = B[tx]\n{stores}", len(a), A=a, B=b, out=np.zeros_like(expected))
     assert_same(ran["out"], expected)
 
     constant = getattr(T, dtype)
     for text, wanted in zip(operations, expected, strict=True):
-        values = [eval(text, {"T": T, "a": constant(x.item()), "b": constant(y.item())}) for x, y in zip(a, b, strict=True)]
+        values = [
+            eval(text, {"T": T, "a": constant(x.item()), "b": constant(y.item())})
+            for x, y in zip(a, b, strict=True)
+        ]
         assert_same(np.array([value.value for value in values], dtype), wanted)
 
 
 def edges(dtype):
     info = np.iinfo(dtype)
-    return [x for x in (info.min, -7, -3, -1, 0, 1, 2, 7, 100, 200, info.max) if info.min <= x <= info.max]
+    return [
+        x
+        for x in (info.min, -7, -3, -1, 0, 1, 2, 7, 100, 200, info.max)
+        if info.min <= x <= info.max
+    ]
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_integers_wrap_and_narrow_after_every_operation(run_body, dtype):
     operations = {
-        "a + b": np.add, "a - b": np.subtract, "a * b": np.multiply, "-a": lambda a, b: -a,
-        "~a ^ b": lambda a, b: ~a ^ b, "a << b": np.left_shift, "a >> b": np.right_shift,
-        "T.min(a, b)": np.minimum, "T.max(a, b)": np.maximum,
+        "a + b": np.add,
+        "a - b": np.subtract,
+        "a * b": np.multiply,
+        "-a": lambda a, b: -a,
+        "~a ^ b": lambda a, b: ~a ^ b,
+        "a << b": np.left_shift,
+        "a >> b": np.right_shift,
+        "T.min(a, b)": np.minimum,
+        "T.max(a, b)": np.maximum,
         "a + b < 50": lambda a, b: a + b < 50,
         "a + b > a": lambda a, b: a + b > a,
         "(a * b) >> 1": lambda a, b: (a * b) >> 1,
@@ -62,15 +77,23 @@ def test_integers_wrap_and_narrow_after_every_operation(run_body, dtype):
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_division_rounds_down_for_every_pair_of_signs(run_body, dtype):
     def exactly(function):
-        return lambda a, b: np.array([function(int(x), int(y)) for x, y in zip(a, b, strict=True)], dtype)
+        return lambda a, b: np.array(
+            [function(int(x), int(y)) for x, y in zip(a, b, strict=True)], dtype
+        )
 
     operations = {
-        "a // b": exactly(lambda x, y: x // y), "a % b": exactly(lambda x, y: x % y),
+        "a // b": exactly(lambda x, y: x // y),
+        "a % b": exactly(lambda x, y: x % y),
         "T.ceildiv(a, b)": exactly(lambda x, y: -(-x // y)),
         "T.truncmod(a, b)": np.fmod,
         "a // 4 + a % 8": exactly(lambda x, y: x // 4 + x % 8),
     }
-    pairs = [(x, y) for x in edges(dtype) for y in edges(dtype) if y and (x, y) != (np.iinfo(dtype).min, -1)]
+    pairs = [
+        (x, y)
+        for x in edges(dtype)
+        for y in edges(dtype)
+        if y and (x, y) != (np.iinfo(dtype).min, -1)
+    ]
     check_both_ways(run_body, operations, pairs, dtype)
 
 
@@ -81,7 +104,9 @@ def test_unsigned_values_are_not_taken_as_unbounded(run_body):
         out[1, tx] = (x + 1) % 3
         out[2, tx] = (x * 64) % 32 + x / 1
     """
-    out = run_body(body, 2, X=np.array([0, 2**32 - 1], "uint32"), out=np.zeros((3, 2), "uint32"))["out"]
+    out = run_body(body, 2, X=np.array([0, 2**32 - 1], "uint32"), out=np.zeros((3, 2), "uint32"))[
+        "out"
+    ]
     assert out.tolist() == [[0, 1], [1, 0], [0, 2**32 - 1]]
 
 
@@ -89,15 +114,23 @@ def test_unsigned_values_are_not_taken_as_unbounded(run_body):
 def test_floats_follow_ieee(run_body, dtype):
     def ordered(pick):
         # NumPy leaves the sign of a tie between zeros open; PTX takes -0.0 as the smaller.
-        return lambda a, b: np.where(a == b, np.where(np.signbit(a) == (pick is np.fmin), a, b), pick(a, b))
+        return lambda a, b: np.where(
+            a == b, np.where(np.signbit(a) == (pick is np.fmin), a, b), pick(a, b)
+        )
 
     operations = {
-        "a + b": np.add, "a - b": np.subtract, "a * b": np.multiply, "a / b": np.divide,
-        "-a": lambda a, b: -a, "a - a": lambda a, b: a - a,
+        "a + b": np.add,
+        "a - b": np.subtract,
+        "a * b": np.multiply,
+        "a / b": np.divide,
+        "-a": lambda a, b: -a,
+        "a - a": lambda a, b: a - a,
         f"a * T.{dtype}(0)": lambda a, b: a * np.zeros_like(a),
         "a * b + a": lambda a, b: a * b + a,
-        "a != a": lambda a, b: a != a, "a <= b": np.less_equal,
-        "T.min(a, b)": ordered(np.fmin), "T.max(a, b)": ordered(np.fmax),
+        "a != a": lambda a, b: a != a,
+        "a <= b": np.less_equal,
+        "T.min(a, b)": ordered(np.fmin),
+        "T.max(a, b)": ordered(np.fmax),
     }
     check_both_ways(run_body, operations, list(itertools.product(SPECIAL, repeat=2)), dtype)
 
@@ -141,7 +174,10 @@ def test_every_float16_narrows_to_nearest_even_and_saturates(run_body, dtype):
     assert_same(out[0], saturated(halves, dtype))
     assert_same(out[1], saturated(halves, dtype))
     sample = halves[::61]
-    assert_same(np.array([T.cast(T.float16(x.item()), dtype).value for x in sample]), saturated(sample, dtype))
+    assert_same(
+        np.array([T.cast(T.float16(x.item()), dtype).value for x in sample]),
+        saturated(sample, dtype),
+    )
 
 
 def test_e8m0_takes_the_nearest_power_of_two(run_body):
@@ -157,8 +193,11 @@ def test_narrowing_rounds_only_once(run_body):
     # Each lies just above a tie, by less than float32 can hold.
     body = "half[0] = wide[0]\nbrain[0] = whole[0]"
     result = run_body(
-        body, wide=[1 + 2.0**-11 + 2.0**-40], whole=np.array([2**30 + 2**22 + 1], "int32"),
-        half=np.zeros(1, "float16"), brain=np.zeros(1, "bfloat16"),
+        body,
+        wide=[1 + 2.0**-11 + 2.0**-40],
+        whole=np.array([2**30 + 2**22 + 1], "int32"),
+        half=np.zeros(1, "float16"),
+        brain=np.zeros(1, "bfloat16"),
     )
     assert float(result["half"][0]) == 1 + 2.0**-10
     assert float(result["brain"][0]) == 2**30 + 2**23
@@ -171,7 +210,10 @@ def test_a_float_saturates_when_cast_to_an_integer(run_body):
 
 
 def test_a_vector_fill_does_not_spill_its_sign_into_other_lanes(run_body):
-    out = run_body("out[0:4] = -7\nout[4:8] = T.vector(out[0], T.int8(1), out[1], T.int8(2))", out=np.zeros(8, "int8"))
+    out = run_body(
+        "out[0:4] = -7\nout[4:8] = T.vector(out[0], T.int8(1), out[1], T.int8(2))",
+        out=np.zeros(8, "int8"),
+    )
     assert out["out"].tolist() == [-7, -7, -7, -7, -7, 1, -7, 2]
 
 
@@ -190,29 +232,63 @@ def test_neighbouring_threads_can_store_to_packed_float4(run_body):
 
 
 MATH = {
-    "exp": np.exp, "exp2": np.exp2, "exp10": lambda x: 10**x, "log": np.log, "log2": np.log2, "log10": np.log10,
-    "log1p": np.log1p, "sqrt": np.sqrt, "rsqrt": lambda x: x**-0.5, "sin": np.sin, "cos": np.cos, "tan": np.tan,
-    "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan, "sinh": np.sinh, "cosh": np.cosh, "tanh": np.tanh,
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)), "abs": np.abs, "floor": np.floor, "ceil": np.ceil,
-    "round": np.round, "trunc": np.trunc, "isnan": np.isnan, "isinf": np.isinf, "isfinite": np.isfinite,
+    "exp": np.exp,
+    "exp2": np.exp2,
+    "exp10": lambda x: 10**x,
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda x: x**-0.5,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    "tanh": np.tanh,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "abs": np.abs,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round": np.round,
+    "trunc": np.trunc,
+    "isnan": np.isnan,
+    "isinf": np.isinf,
+    "isfinite": np.isfinite,
 }
 
 
-@pytest.mark.parametrize("dtype, tolerance", [("float16", 1e-3), ("float32", 1e-6), ("float64", 1e-14)])
+@pytest.mark.parametrize(
+    "dtype, tolerance", [("float16", 1e-3), ("float32", 1e-6), ("float64", 1e-14)]
+)
 def test_math_functions(run_body, dtype, tolerance):
     x = np.array([-2.5, -0.3, 0.25, 0.5, 0.9, 1.5, 3.7, np.inf, np.nan], dtype)
     body = "\n".join(f"out[{k}, tx] = T.{name}(x[tx])" for k, name in enumerate(MATH))
     out = run_body(body, len(x), x=x, out=np.zeros((len(MATH), len(x)), dtype))["out"]
-    np.testing.assert_allclose(out, [function(x.astype("float64")) for function in MATH.values()], rtol=tolerance)
+    np.testing.assert_allclose(
+        out, [function(x.astype("float64")) for function in MATH.values()], rtol=tolerance
+    )
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint32", "int64"])
 def test_bit_counts_are_of_the_values_own_width(run_body, dtype):
     x = np.array(edges(dtype), dtype)
     width = x.itemsize * 8
-    out = run_body("out[0, tx] = T.popcount(x[tx])\nout[1, tx] = T.clz(x[tx])", len(x), x=x, out=np.zeros((2, len(x)), "int32"))
+    out = run_body(
+        "out[0, tx] = T.popcount(x[tx])\nout[1, tx] = T.clz(x[tx])",
+        len(x),
+        x=x,
+        out=np.zeros((2, len(x)), "int32"),
+    )
     bits = [int(value) % 2**width for value in x]
-    assert out["out"].tolist() == [[b.bit_count() for b in bits], [width - b.bit_length() for b in bits]]
+    assert out["out"].tolist() == [
+        [b.bit_count() for b in bits],
+        [width - b.bit_length() for b in bits],
+    ]
 
 
 @pytest.mark.parametrize("shape", [(70000, 70000), ("rows", "columns")])

@@ -22,8 +22,15 @@ def test_shuffles_move_any_dtype(run_body, dtype):
         out[3, tx] = T.tvm_warp_shuffle_down(T.uint32(0xFFFFFFFF), x[tx], 2, 32, 32)
     """
     x = values(32, dtype)
-    sources = [LANES // 8 * 8 + 3, LANES ^ 5, np.where(LANES < 2, LANES, LANES - 2), np.where(LANES < 30, LANES + 2, LANES)]
-    np.testing.assert_array_equal(run_body(body, 32, x=x, out=np.zeros((4, 32), dtype))["out"], x[sources,])
+    sources = [
+        LANES // 8 * 8 + 3,
+        LANES ^ 5,
+        np.where(LANES < 2, LANES, LANES - 2),
+        np.where(LANES < 30, LANES + 2, LANES),
+    ]
+    np.testing.assert_array_equal(
+        run_body(body, 32, x=x, out=np.zeros((4, 32), dtype))["out"], x[sources,]
+    )
 
 
 def test_votes(run_body):
@@ -50,7 +57,9 @@ def test_reductions_reach_every_thread(run_body, name, dtype):
     x = values(128, dtype)
     out = run_body(body, 128, x=x, out=np.zeros((2, 128), dtype))["out"]
     reduce = getattr(np, name)
-    np.testing.assert_array_equal(out, [reduce(x.reshape(16, 8), axis=1).repeat(8), np.full(128, reduce(x))])
+    np.testing.assert_array_equal(
+        out, [reduce(x.reshape(16, 8), axis=1).repeat(8), np.full(128, reduce(x))]
+    )
 
 
 @pytest.mark.parametrize("dtype", ["int32", "uint64", "float16", "bfloat16", "float32", "float64"])
@@ -78,10 +87,18 @@ def test_packed_pairs_put_the_first_value_low(run_body):
         back[8], back[9] = T.cuda.float2_x(wide), T.cuda.float2_y(wide)
     """
     x = np.array([1.01, -2.7, 3.3, -4.9, 0.1, 6e4, 1e-3, 8.0], "float32")
-    result = run_body(body, x=x, words=np.zeros(4, "uint32"), halves=np.zeros(8, "float16"), back=np.zeros(10, "float32"))
+    result = run_body(
+        body,
+        x=x,
+        words=np.zeros(4, "uint32"),
+        halves=np.zeros(8, "float16"),
+        back=np.zeros(10, "float32"),
+    )
     brain = x.astype("bfloat16")
     np.testing.assert_array_equal(result["words"][:3].view("bfloat16"), brain[[0, 1, 0, 3, 2, 1]])
-    np.testing.assert_array_equal(result["words"][3:].view("uint8"), x[:4].astype("float8_e4m3fn").view("uint8"))
+    np.testing.assert_array_equal(
+        result["words"][3:].view("uint8"), x[:4].astype("float8_e4m3fn").view("uint8")
+    )
     np.testing.assert_array_equal(result["back"], [*x.astype("float16"), *map(float, brain[:2])])
 
 
@@ -120,7 +137,12 @@ def test_raw_cuda_sees_nvidias_types_and_may_write_by_reference(run_body):
         h[2:4] = T.cuda.func_call("pair_up", h.data, x[0:4:1], pair_up, source_code=source, return_type="float16x2")
         x[0] = pair_up
     """
-    result = run_body(body, names={"source": source}, h=np.array([1, 2, 0, 0], "float16"), x=np.array([3, 0, 0, 5], "float32"))
+    result = run_body(
+        body,
+        names={"source": source},
+        h=np.array([1, 2, 0, 0], "float16"),
+        x=np.array([3, 0, 0, 5], "float32"),
+    )
     assert result["h"].tolist() == [1, 2, 3, 10]
     assert result["x"][0] == 5
 

@@ -201,5 +201,8 @@ def test_deep_nesting_is_refused_by_name():
         with builder.if_(True):
             nest(builder, depth + 1)
 
-    with pytest.raises(ws.CompileError, match="nest deeper than the limit of 100"), ws.Builder() as b:
+    with (
+        pytest.raises(ws.CompileError, match="nest deeper than the limit of 100"),
+        ws.Builder() as b,
+    ):
         nest(b, 0)

@@ -24,7 +24,9 @@ def test_accumulators_are_touched_only_outside_the_fence_and_the_wait(trips):
             acc[k] = out[tx, k] / scale
         for _ in T.serial(trips, unroll=False):
             T.ptx.wgmma.fence.sync.aligned()
-            T.ptx.wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16(*[acc[k] for k in range(4)], descriptor, descriptor, True, 1, 1, 0, 0)
+            T.ptx.wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16(
+                *[acc[k] for k in range(4)], descriptor, descriptor, True, 1, 1, 0, 0
+            )
             T.ptx.wgmma.commit_group.sync.aligned()
         T.ptx.wgmma.wait_group.sync.aligned(0)
         for k in T.unroll(4):
@@ -32,7 +34,9 @@ def test_accumulators_are_touched_only_outside_the_fence_and_the_wait(trips):
 
     exe = ws.compile(kernel, arch="sm_90a")
     assert max(line_numbers(exe.ptx, r"\bdiv\.")) < min(line_numbers(exe.ptx, "wgmma.fence"))
-    assert min(line_numbers(exe.ptx, r"\bmul\S*\.f32")) > max(line_numbers(exe.ptx, "wgmma.wait_group"))
+    assert min(line_numbers(exe.ptx, r"\bmul\S*\.f32")) > max(
+        line_numbers(exe.ptx, "wgmma.wait_group")
+    )
     assert not exe.resources.warnings
 
 

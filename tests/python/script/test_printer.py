@@ -60,22 +60,38 @@ def test_every_kind_of_statement_survives_printing():
 @pytest.mark.parametrize(
     "old, new",
     [
-        ("-0.0", "0.0"), ("1e-20", "1.0000001e-20"), ("unroll=4", "unroll=2"), ("T.unroll(1", "range(1"),
-        (", preserve_dst=True", ""), ("u * 4", "u * 8"), ("regs[i, j]", "regs[j, i]"), ("break", "continue"),
-        ("preferred=[4]", "preferred=[2]"), ("byte_offset=64", "byte_offset=32"), (", restrict=True", ""),
-        ("use_cooperative_launch", "use_dyn_shared_memory"), ("größe", "size"), ("by + rank", "bx + rank"),
-        ('"float16", 2', '"bfloat16", 2'), ("global_.f32", "global_.nc.f32"), ("align=128", "align=64"),
+        ("-0.0", "0.0"),
+        ("1e-20", "1.0000001e-20"),
+        ("unroll=4", "unroll=2"),
+        ("T.unroll(1", "range(1"),
+        (", preserve_dst=True", ""),
+        ("u * 4", "u * 8"),
+        ("regs[i, j]", "regs[j, i]"),
+        ("break", "continue"),
+        ("preferred=[4]", "preferred=[2]"),
+        ("byte_offset=64", "byte_offset=32"),
+        (", restrict=True", ""),
+        ("use_cooperative_launch", "use_dyn_shared_memory"),
+        ("größe", "size"),
+        ("by + rank", "bx + rank"),
+        ('"float16", 2', '"bfloat16", 2'),
+        ("global_.f32", "global_.nc.f32"),
+        ("align=128", "align=64"),
     ],
 )
 def test_one_small_change_makes_functions_unequal(old, new):
     assert old in EVERYTHING
     with pytest.raises(ValueError, match="not equal"):
-        ws.assert_structural_equal(ws.from_source(EVERYTHING), ws.from_source(EVERYTHING.replace(old, new)))
+        ws.assert_structural_equal(
+            ws.from_source(EVERYTHING), ws.from_source(EVERYTHING.replace(old, new))
+        )
 
 
 def test_names_do_not_matter():
     renamed = EVERYTHING.replace("total", "range_").replace("regs", "Tx")
-    ws.assert_structural_equal(ws.from_source(EVERYTHING), ws.from_source(ws.from_source(renamed).script()))
+    ws.assert_structural_equal(
+        ws.from_source(EVERYTHING), ws.from_source(ws.from_source(renamed).script())
+    )
 
 
 def test_the_script_reads_like_the_source():

@@ -61,10 +61,14 @@ def load(path, data):
 
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_as_people_save_it_gives_the_same_kernel(form, tmp_path):
-    ws.assert_structural_equal(load(tmp_path / "saved.py", SAVED[form]).kernel, ws.from_source(CLEAN))
+    ws.assert_structural_equal(
+        load(tmp_path / "saved.py", SAVED[form]).kernel, ws.from_source(CLEAN)
+    )
 
 
-@pytest.mark.parametrize("text", [CLEAN.replace("\n", "\r\n"), "\ufeff" + CLEAN, textwrap.indent(CLEAN, "  ")])
+@pytest.mark.parametrize(
+    "text", [CLEAN.replace("\n", "\r\n"), "\ufeff" + CLEAN, textwrap.indent(CLEAN, "  ")]
+)
 def test_text_as_people_paste_it_gives_the_same_kernel(text):
     ws.assert_structural_equal(ws.from_source(text), ws.from_source(CLEAN))
 
@@ -165,8 +169,12 @@ def test_an_optional_parameter_can_be_removed():
 
 @pytest.mark.parametrize(
     "values, cause",
-    [({}, "needs a value for factor"), ({"factor": 1, "other": 2}, "no T.constexpr parameter other"),
-     ({"factor": [1]}, "hashable"), ({"factor": 1, "bias": 2.0}, "only be set to None")],
+    [
+        ({}, "needs a value for factor"),
+        ({"factor": 1, "other": 2}, "no T.constexpr parameter other"),
+        ({"factor": [1]}, "hashable"),
+        ({"factor": 1, "bias": 2.0}, "only be set to None"),
+    ],
 )
 def test_wrong_constants_are_type_errors(values, cause):
     with pytest.raises(TypeError, match=cause):

@@ -39,7 +39,7 @@ class MetaVar:
     """A value that an assignment names as it is."""
 
     def __init__(self, value: Any) -> None:
-        self.value = value.value if isinstance(value, MetaVar) else value
+        self.value: Any = value.value if isinstance(value, MetaVar) else value
 
     def __iter__(self) -> Iterator[MetaVar]:
         return map(MetaVar, self.value)
@@ -47,7 +47,11 @@ class MetaVar:
 
 def storage(value: Any) -> Expr | None:
     """What assigning to a name or field that holds `value` stores to, if anything."""
-    if isinstance(value, Buffer) and all(isinstance(n, int) for n in value.shape) and value.shape == (1,):
+    if (
+        isinstance(value, Buffer)
+        and all(isinstance(n, int) for n in value.shape)
+        and value.shape == (1,)
+    ):
         return value[0]  # type: ignore[no-any-return]
     return value if isinstance(value, Scalar) else None
 
@@ -81,7 +85,9 @@ def unpack(target: ast.expr, value: Any) -> list[tuple[ast.expr, Any]]:
         if isinstance(name, ast.Starred) and len(items) >= len(names) - 1:
             stop = len(items) - (len(names) - index - 1)
             names[index] = name.value
-            items[index:stop] = [[item.value if isinstance(item, MetaVar) else item for item in items[index:stop]]]
+            items[index:stop] = [
+                [item.value if isinstance(item, MetaVar) else item for item in items[index:stop]]
+            ]
     if len(names) != len(items):
         raise CompileError(f"cannot unpack {len(items)} values into {len(names)} names")
     return [pair for name, item in zip(names, items, strict=True) for pair in unpack(name, item)]
@@ -102,11 +108,21 @@ class Assignment:
 
     def assign(self, node: ast.Assign) -> None:
         if len(node.targets) > 1:
-            raise CompileError("a kernel cannot chain assignments", help="write one for each target")
+            raise CompileError(
+                "a kernel cannot chain assignments", help="write one for each target"
+            )
         pairs = unpack(node.targets[0], self._evaluate(node.value))
         if len(pairs) > 1 and any(self._stores(*pair) for pair in pairs):
             # As in Python, every value is read before any target is written.
-            pairs = [(target, self._builder.let(value, "value") if self._is_computed(value) and not value.is_constant else value) for target, value in pairs]
+            pairs = [
+                (
+                    target,
+                    self._builder.let(value, "value")
+                    if self._is_computed(value) and not value.is_constant
+                    else value,
+                )
+                for target, value in pairs
+            ]
         for target, value in pairs:
             self._assign(target, value)
 
@@ -116,7 +132,11 @@ class Assignment:
         if isinstance(target, ast.Subscript):
             holder, key = self._evaluate(target.value), self._key(target)
             return self._set_item(holder, key, combine(holder[key], self._evaluate(node.value)))
-        held = self._scope[target.id] if isinstance(target, ast.Name) and self._scope.peek(target.id) is not None else None
+        held = (
+            self._scope[target.id]
+            if isinstance(target, ast.Name) and self._scope.peek(target.id) is not None
+            else None
+        )
         if isinstance(target, ast.Attribute):
             held = getattr(self._evaluate(target.value), target.attr)
         if (place := storage(held)) is not None:
@@ -135,14 +155,20 @@ class Assignment:
         declared: Any
         if isinstance(annotation, LocalArray):
             if node.value is not None:
-                raise CompileError("a local array cannot have an initialiser", help="assign its elements in a T.unroll loop")
+                raise CompileError(
+                    "a local array cannot have an initialiser",
+                    help="assign its elements in a T.unroll loop",
+                )
             declared = alloc_local(annotation.shape, annotation.dtype)
         elif isinstance(annotation, Let):
             if node.value is None:
                 raise CompileError("T.let needs a value")
             declared = self._immutable(name, annotation.converted(value))
         elif type_of(annotation).dtype in ("handle", "tensormap"):
-            raise CompileError("a pointer cannot be a mutable scalar", help=f"write `{name}: T.let = ...`, or keep its bits in a T.uint64")
+            raise CompileError(
+                "a pointer cannot be a mutable scalar",
+                help=f"write `{name}: T.let = ...`, or keep its bits in a T.uint64",
+            )
         else:
             declared = self._builder.scalar(type_of(annotation).dtype)
             if node.value is not None:
@@ -153,7 +179,12 @@ class Assignment:
         """Whether `value` is a scalar, id or size that this very statement has made."""
         if isinstance(value, Scalar):
             return value.serial_at_creation > self._first_serial
-        return isinstance(value, Expr) and value.is_var and value.serial > self._first_serial and not value.name
+        return (
+            isinstance(value, Expr)
+            and value.is_var
+            and value.serial > self._first_serial
+            and not value.name
+        )
 
     def _is_computed(self, value: Any) -> bool:
         return isinstance(value, Expr) and not self._is_fresh(value)
@@ -221,7 +252,10 @@ class Assignment:
         elif (place := storage(holder[key])) is not None:
             self._builder.store(place, value)
         else:
-            raise CompileError(f"a kernel cannot assign to an item of a Python {type(holder).__name__}", help="use a local array, as in `values: T.f32[4]`")
+            raise CompileError(
+                f"a kernel cannot assign to an item of a Python {type(holder).__name__}",
+                help="use a local array, as in `values: T.f32[4]`",
+            )
 
     def _set_field(self, target: ast.Attribute, value: Any) -> None:
         holder = self._evaluate(target.value)
@@ -240,7 +274,10 @@ class _Echo:
 
 
 def _not_a_scalar(target: ast.expr) -> CompileError:
-    return CompileError(f"{ast.unparse(target)} is not a mutable scalar", help="make it one with T.local_scalar, or an annotation such as `x: T.int32`")
+    return CompileError(
+        f"{ast.unparse(target)} is not a mutable scalar",
+        help="make it one with T.local_scalar, or an annotation such as `x: T.int32`",
+    )
 
 
 def once(builder: Builder, value: Any, name: str) -> Any:

@@ -18,7 +18,8 @@ def _cause_of(error: Exception) -> CompileError:
     if isinstance(error, RecursionError):
         return CompileError("this nests too deeply, or recurses without end")
     if isinstance(error, TypeError) and "incompatible function arguments" in str(error):
-        return CompileError(f"these arguments have the wrong types: {str(error).rpartition('Invoked with: ')[2][:200]}")
+        given = str(error).rpartition("Invoked with: ")[2]
+        return CompileError(f"these arguments have the wrong types: {given[:200]}")
     way_out = ""
     if isinstance(error, AttributeError) and error.name:
         guesses = difflib.get_close_matches(error.name, dir(error.obj), n=1)
@@ -35,7 +36,11 @@ def located(error: Exception, statement: Span) -> CompileError:
     frames = traceback.extract_tb(error.__traceback__)
     for frame in (frame for frame in frames if not is_library(frame.filename)):
         line = frame.lineno or 0
-        if frame.filename == statement.file and frame.name.startswith("<") and line >= statement.line:
+        if (
+            frame.filename == statement.file
+            and frame.name.startswith("<")
+            and line >= statement.line
+        ):
             result.span = _span_of_frame(frame)
         elif len(result.notes) < _MAX_NOTES:
             result.notes.append(f"raised under {frame.name}, at {frame.filename}:{line}")

@@ -25,13 +25,18 @@ MAX_INLINE_DEPTH = 50
 def _arguments(definition: Definition) -> list[ast.arg]:
     args = definition.node.args
     if variadic := args.vararg or args.kwarg:
-        raise CompileError("a kernel cannot take * or ** parameters", span_of(definition.file, variadic))
+        raise CompileError(
+            "a kernel cannot take * or ** parameters", span_of(definition.file, variadic)
+        )
     return [*args.posonlyargs, *args.args, *args.kwonlyargs]
 
 
 def _annotation(definition: Definition, arg: ast.arg, scope: Scope) -> Any:
     if arg.annotation is None:
-        raise CompileError(f"the parameter {arg.arg} has no annotation", help='annotate it with T.Buffer(shape, dtype), T.handle, or a dtype such as T.int32')
+        raise CompileError(
+            f"the parameter {arg.arg} has no annotation",
+            help="annotate it with T.Buffer(shape, dtype), T.handle, or a dtype such as T.int32",
+        )
     value = definition.function.__annotations__[arg.arg]
     if isinstance(value, str):
         value = evaluate(arg.annotation, definition.file, scope)
@@ -72,7 +77,9 @@ def _parameter(builder: Builder, definition: Definition, arg: ast.arg, scope: Sc
     return var
 
 
-def parse_kernel(definition: Definition, statics: dict[str, Any], check_well_formed: bool) -> PrimFunc:
+def parse_kernel(
+    definition: Definition, statics: dict[str, Any], check_well_formed: bool
+) -> PrimFunc:
     """`statics` holds the values of the parameters that leave the signature."""
     span = Span(definition.file, definition.node.lineno, definition.node.col_offset)
     values = dict(statics)
@@ -114,7 +121,9 @@ def expand_inline(definition: Definition, args: tuple[Any, ...], named: dict[str
         raise CompileError(f"{definition.name}(): {error}") from None
     bound.apply_defaults()
     values = {name: once(builder, value, name) for name, value in bound.arguments.items()}
-    walker = Walker(builder, definition.file, _holding(values, definition.scope(), call), is_inline=True)
+    walker = Walker(
+        builder, definition.file, _holding(values, definition.scope(), call), is_inline=True
+    )
     builder.parsing += 1
     try:
         walker.walk(definition.node.body)

@@ -18,7 +18,13 @@ from warpsmith.errors import CompileError
 class Scope(dict[str, Any]):
     """Serves as the globals of `eval`. It stays empty, so that every lookup is seen."""
 
-    def __init__(self, parent: Scope | None = None, *, outside: Callable[[str], Any] | None = None, is_loop: bool = False) -> None:
+    def __init__(
+        self,
+        parent: Scope | None = None,
+        *,
+        outside: Callable[[str], Any] | None = None,
+        is_loop: bool = False,
+    ) -> None:
         super().__init__(__builtins__=builtins)
         self.parent = parent
         self._outside = outside
@@ -85,7 +91,7 @@ class Scope(dict[str, Any]):
                 help=f"declare it before that block, as in `{name}: T.int32`",
             )
         return CompileError(
-            f"this declares a new {name} that ends with its block, but the outer {name} is read again",
+            f"this new {name} ends with its block, but the outer {name} is read again",
             span,
-            help=f"to assign to the outer one, make it a scalar: `{name}: T.int32 = ...`; otherwise use another name",
+            help=f"use another name, or make the outer one a scalar: `{name}: T.int32 = ...`",
         )

@@ -32,7 +32,9 @@ def _functions_in(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
         for field in ("body", "orelse", "finalbody", "handlers", "cases"):
             statements += getattr(node, field, ())
         if isinstance(node, ast.FunctionDef):
-            found[node.name, min(each.lineno for each in (node, *node.decorator_list))] = node
+            found[node.name, min([node.lineno, *(each.lineno for each in node.decorator_list)])] = (
+                node
+            )
     return found
 
 

@@ -71,7 +71,10 @@ class Walker:
 
     def _refuse(self, node: ast.stmt) -> None:
         keyword = ast.unparse(node).split()[0].rstrip(":")
-        raise CompileError(f"a kernel cannot use `{keyword}`", help="move it to a plain Python function, which runs while the kernel is parsed")
+        raise CompileError(
+            f"a kernel cannot use `{keyword}`",
+            help="move it to a plain Python function, which runs while the kernel is parsed",
+        )
 
     def _pass(self, node: ast.Pass) -> None:
         pass
@@ -102,7 +105,10 @@ class Walker:
             return value
         if expr.is_literal(value) and expr.convert(value).dtype == "bool":
             return bool(value)
-        raise CompileError(f"a static condition is True or False, not {value!r}", help="compare it with something, or wrap it in bool()")
+        raise CompileError(
+            f"a static condition is True or False, not {value!r}",
+            help="compare it with something, or wrap it in bool()",
+        )
 
     def _if(self, node: ast.If) -> None:
         condition = self._condition(node.test)
@@ -122,26 +128,38 @@ class Walker:
             condition = self._condition(node.test)
             emits = len(builder.core.close()) > 0
             if emits:
-                raise CompileError("this condition emits statements, which would run only once", help="use `while True:`, and test it inside with `if ...: break`")
+                raise CompileError(
+                    "this condition emits statements, which would run only once",
+                    help="use `while True:`, and test it inside with `if ...: break`",
+                )
             with builder.while_(condition):
                 self.walk(node.body)
         self._scope.end(scope)
 
     def _for(self, node: ast.For) -> None:
         _refuse_else(node)
-        with self._builder.for_(self._iteration(node.iter)) as indices, self._inner_scope(is_loop=True) as scope:
+        with (
+            self._builder.for_(self._iteration(node.iter)) as indices,
+            self._inner_scope(is_loop=True) as scope,
+        ):
             self._bind(node.target, indices)
             self.walk(node.body)
         self._scope.end(scope)
 
     def _iteration(self, node: ast.expr) -> Any:
         """Here `range` means T.serial: it takes run-time bounds, and keywords."""
-        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and self._scope.peek(node.func.id) is range):
+        if not (
+            isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Name)
+            and self._scope.peek(node.func.id) is range
+        ):
             return self._evaluate(node)
         # Only the call itself is replaced: a `range` inside its arguments is still Python's.
         if "serial" not in vars(node):
             callee = ast.copy_location(ast.Name("__serial__", ast.Load()), node)
-            vars(node)["serial"] = ast.copy_location(ast.Call(callee, node.args, node.keywords), node)
+            vars(node)["serial"] = ast.copy_location(
+                ast.Call(callee, node.args, node.keywords), node
+            )
         self._scope["__serial__"] = loops.serial
         return self._evaluate(vars(node)["serial"])
 
@@ -178,7 +196,9 @@ class Walker:
         if isinstance(condition, Expr):
             self._builder.evaluate(cuda.trap_when_assert_failed(condition))
         elif not condition:
-            static_assert(False, str(self._evaluate(node.msg)) if node.msg else ast.unparse(node.test))
+            static_assert(
+                False, str(self._evaluate(node.msg)) if node.msg else ast.unparse(node.test)
+            )
 
     def _nonlocal(self, node: ast.Nonlocal) -> None:
         for name in node.names:
@@ -201,4 +221,7 @@ class _WithoutNonlocal(ast.NodeTransformer):
 
 def _refuse_else(node: ast.For | ast.While) -> None:
     if node.orelse:
-        raise CompileError("a kernel's loop cannot have an `else`", help="set a scalar before the `break`, and test it after the loop")
+        raise CompileError(
+            "a kernel's loop cannot have an `else`",
+            help="set a scalar before the `break`, and test it after the loop",
+        )
