@@ -152,7 +152,7 @@ class Shadow::Cell {
     finding.kind = Finding::Kind::unordered;
     LaneMask lanes = observer_.unordered_lanes(other);
     if (lanes == 0 && access_.is(Access::async_proxy) && other.is(Access::writes) &&
-        !other.is(Access::asynchronous)) {
+        !other.is(Access::asynchronous) && !other.is(Access::needs_no_proxy_fence)) {
       const Knowledge& known = observer_.knowledge();
       const Clock& fenced = memory_ == Memory::shared ? known.fenced_shared : known.fenced_global;
       finding.kind = Finding::Kind::missing_proxy_fence;

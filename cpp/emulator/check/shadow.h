@@ -22,6 +22,8 @@ struct Access {
     async_proxy = 32,
     /// A store of the value that an unordered store by the same block had just put there.
     repeat = 64,
+    /// The address that tcgen05.alloc stores. Compilers copy over it with no proxy fence.
+    needs_no_proxy_fence = 128,
   };
 
   static constexpr std::uint32_t max_pc = (1 << 24) - 1;

@@ -40,4 +40,10 @@ Mnemonics fragment_move_instructions();
 Mnemonics mma_instructions();
 Mnemonics wgmma_instructions();
 
+// tcgen05/
+Mnemonics tcgen05_copy_instructions();
+Mnemonics tcgen05_management_instructions();
+Mnemonics tcgen05_mma_instructions();
+Mnemonics tcgen05_transfer_instructions();
+
 }  // namespace ws::emulator

@@ -94,7 +94,8 @@ struct Atomic {
     std::memcpy(old.data(), location.data, size);
     const bool stores = !expected || expected->gather(state.warp, lane) == old;
     if (stores) {
-      const Reduction here{reduction.op, reduction.type, location.owner == nullptr};
+      const bool is_shared = location.owner != nullptr;
+      const Reduction here{reduction.op, reduction.type, !is_shared, is_shared};
       here.apply({location.data, size}, operand.gather(state.warp, lane).data());
     }
     if (result) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "emulator/instructions/scalar/float_type.h"
 #include "support/float_format.h"
 
 namespace ws::emulator {
@@ -18,13 +19,6 @@ const FloatFormat& format_of(Type type) {
   return type == Type::f64 ? formats::f64 : formats::f32;
 }
 
-double extremum(bool is_max, double a, double b) {
-  if (std::isnan(a)) return b;
-  if (std::isnan(b)) return a;
-  const bool a_is_less = a == b ? std::signbit(a) : a < b;
-  return a_is_less != is_max ? a : b;
-}
-
 // A double is wide enough that rounding a narrower sum through it changes nothing.
 std::uint64_t combine_floats(const Reduction& reduction, std::uint64_t old, std::uint64_t operand) {
   const FloatFormat& format = format_of(reduction.type);
@@ -34,8 +28,11 @@ std::uint64_t combine_floats(const Reduction& reduction, std::uint64_t old, std:
   };
   const double a = flush(decode(format, old));
   const double b = flush(decode(format, operand));
+  if (&format == &formats::f64 && !reduction.quiets_f64_nan && (std::isnan(a) || std::isnan(b))) {
+    return std::isnan(b) ? operand : old;
+  }
   const double result =
-      reduction.op == Op::add ? flush(a + b) : extremum(reduction.op == Op::max, a, b);
+      reduction.op == Op::add ? flush(a + b) : Extremum{reduction.op == Op::max}(a, b);
   if (std::isnan(result) && &format != &formats::f64) return format.canonical_nan();
   return encode(format, result);
 }

@@ -20,6 +20,8 @@ struct Reduction {
   Type type;
   /// Atomic `f32` addition flushes subnormals in global memory, but not in shared.
   bool flushes_f32 = false;
+  /// Atomic `f64` addition in shared memory makes a NaN quiet. Elsewhere it passes unchanged.
+  bool quiets_f64_nan = false;
 
   /// For one element of `type`, at most 64 bits wide.
   [[nodiscard]] std::uint64_t combine(std::uint64_t old, std::uint64_t operand) const;

@@ -7,6 +7,7 @@
 #include "emulator/machine/memory.h"
 #include "emulator/machine/reports.h"
 #include "emulator/machine/state.h"
+#include "emulator/machine/tensor_unit.h"
 #include "support/text.h"
 
 namespace ws::emulator {
@@ -110,7 +111,9 @@ void exit_kernel(WarpState& state, LaneMask lanes) {
   leave_cluster_barrier(state, lanes);
   if (state.flow.live() != 0) return;
   --block.live_warps;
-  if (block.has_exited() && state.machine.launch.check) check_block_exit(block);
+  if (!block.has_exited() || !state.machine.launch.check) return;
+  check_block_exit(block);
+  check_tensor_memory_is_released(block);
 }
 
 void call(WarpState& state, LaneMask lanes, std::uint32_t routine,

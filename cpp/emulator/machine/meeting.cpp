@@ -13,7 +13,7 @@ std::string lane_list(LaneMask lanes) {
   while (lanes != 0) {
     const int first = first_lane(lanes);
     const int last = first + std::countr_one(lanes >> first) - 1;
-    runs.push_back(first == last ? to_text(first) : format("{}-{}", first, last));
+    runs.push_back(first == last ? ws::to_text(first) : format("{}-{}", first, last));
     lanes &= ~(lane_bit(last) * 2 - 1);
   }
   return join(runs, ", ");

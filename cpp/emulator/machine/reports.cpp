@@ -51,6 +51,13 @@ std::string advice_for(const Access& blamed, const Access& other) {
       return "the data has arrived only after cp.async.bulk.wait_group, without .read";
     case Unit::wgmma:
       return "operands must be complete before wgmma, and are free only after wgmma.wait_group";
+    case Unit::tensor_pipe:
+      return "operands must be complete before a tcgen05.mma or cp, and it is done only after a "
+             "tcgen05.commit by the same thread and a wait on that mbarrier";
+    case Unit::tensor_transfers:
+      return "a load is done only after tcgen05.wait::ld, a store after tcgen05.wait::st, and "
+             "other "
+             "warps need a barrier too";
     default:
       return "wait on the copy's mbarrier before using the data, and for all users before copying";
   }
@@ -165,6 +172,10 @@ std::string describe_actor(const Machine& machine, const Access& access) {
       return "a bulk store by " + thread;
     case Unit::wgmma:
       return "a wgmma by " + thread;
+    case Unit::tensor_pipe:
+      return "a tcgen05 operation by " + thread;
+    case Unit::tensor_transfers:
+      return "the warp of " + thread;
     default:
       return "an asynchronous copy by " + thread;
   }
@@ -205,6 +216,13 @@ EmulationError blame(WarpState& state, const Fault& fault) {
 
 EmulationError finding_error(const Machine& machine, const Access& access, const Finding& finding,
                              const NamedByte& byte) {
+  const bool is_unwritten = finding.kind == Finding::Kind::uninitialized;
+  return finding_error(machine, access, finding,
+                       to_text(byte) + (is_unwritten ? " in shared memory" : ""), byte.buffer);
+}
+
+EmulationError finding_error(const Machine& machine, const Access& access, const Finding& finding,
+                             const std::string& where, const std::string& buffer) {
   using Kind = Finding::Kind;
   Access blamed = as_issued(machine, access);
   Access other = as_issued(machine, finding.other);
@@ -212,12 +230,12 @@ EmulationError finding_error(const Machine& machine, const Access& access, const
     std::swap(blamed, other);
   const auto report = [&](FaultKind kind, std::string_view problem) {
     EmulationError error =
-        blame(machine, kind, blamed, format("{} {}{}", verb_of(blamed), byte, problem));
-    error.buffer = byte.buffer;
+        blame(machine, kind, blamed, format("{} {}{}", verb_of(blamed), where, problem));
+    error.buffer = buffer;
     return error;
   };
   if (finding.kind == Kind::uninitialized) {
-    return report(FaultKind::uninitialized, " in shared memory, which nothing has written");
+    return report(FaultKind::uninitialized, ", which nothing has written");
   }
 
   const bool is_async = blamed.is(Access::asynchronous) || other.is(Access::asynchronous);
@@ -232,6 +250,12 @@ EmulationError finding_error(const Machine& machine, const Access& access, const
   error.way_out = lacks_fence ? "put fence.proxy.async after the write, before the barrier"
                               : advice_for(blamed, other);
   return error;
+}
+
+void warn_once(Machine& machine, std::uint32_t pc, const std::string& message) {
+  if (machine.warned[pc] || !machine.launch.warn) return;
+  machine.warned[pc] = true;
+  machine.launch.warn({machine.program.places[pc], message});
 }
 
 EmulationError exited_block_error(Block& owner, const Access& access, std::uint32_t offset) {

@@ -43,6 +43,11 @@ Access current_access(const WarpState& state, LaneMask lanes);
 
 EmulationError finding_error(const Machine& machine, const Access& access, const Finding& finding,
                              const NamedByte& byte);
+/// For memory that is not addressed by the byte.
+EmulationError finding_error(const Machine& machine, const Access& access, const Finding& finding,
+                             const std::string& where, const std::string& buffer);
+/// Tells the user, once for each instruction, without stopping the kernel.
+void warn_once(Machine& machine, std::uint32_t pc, const std::string& message);
 EmulationError exited_block_error(Block& owner, const Access& access, std::uint32_t offset);
 
 /// Lists who waits for what, starting from `cause`.

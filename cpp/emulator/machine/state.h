@@ -20,6 +20,7 @@
 #include "emulator/machine/control_flow.h"
 #include "emulator/machine/global_memory.h"
 #include "emulator/machine/shared_layout.h"
+#include "emulator/machine/tensor_state.h"
 
 namespace ws::emulator {
 
@@ -37,6 +38,9 @@ enum class Unit : std::uint8_t {
   bulk_read,
   bulk_write,
   wgmma,
+  /// See tensor_unit.h.
+  tensor_pipe,
+  tensor_transfers,
   /// Each lane stands for the copies that complete on one of the block's mbarriers.
   mbarriers,
 };
@@ -88,6 +92,7 @@ struct WarpState {
   /// The last bulk store of each lane, until a wait has covered it.
   std::map<int, std::pair<Time, Pc>> unawaited_bulk_stores;
   WgmmaState wgmma;
+  WarpTensorState tensor;
 
   /// Lanes that have arrived in the cluster barrier's current round, and lanes yet to wait for it.
   LaneMask cluster_arrived = 0;
@@ -129,6 +134,7 @@ struct Block {
   Dim3 index;
   std::vector<std::byte> shared;
   Shadow shadow{Shadow::Memory::shared};
+  BlockTensorState tensor;
   std::vector<std::unique_ptr<WarpState>> warps;
   std::uint32_t live_warps;
   std::uint64_t steps = 0;
@@ -160,6 +166,9 @@ struct Cluster {
   std::vector<std::unique_ptr<Block>> blocks;
   /// Asynchronous work, by the round in which it happens.
   std::multimap<std::uint64_t, std::function<void()>> events;
+  /// tcgen05 operations in the order of their issue, and the warps that have issued any.
+  AsyncQueue tensor_pipe;
+  std::vector<const WarpState*> pipe_users;
   /// By generic address, for the blocks' shared memory.
   std::unordered_map<std::uint64_t, Released> released;
 

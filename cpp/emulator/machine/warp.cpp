@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "emulator/machine/memory.h"
+#include "emulator/machine/reports.h"
 
 namespace ws::emulator {
 
@@ -22,11 +23,7 @@ void Warp::suspend(LaneMask lanes, Wait wait) {
 }
 
 void Warp::warn(const std::string& message) {
-  Machine& machine = state_->machine;
-  const Pc pc = state_->flow.pc();
-  if (machine.warned[pc] || !machine.launch.warn) return;
-  machine.warned[pc] = true;
-  machine.launch.warn({machine.program.places[pc], message});
+  warn_once(state_->machine, state_->flow.pc(), message);
 }
 
 }  // namespace ws::emulator

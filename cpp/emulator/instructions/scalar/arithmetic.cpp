@@ -76,28 +76,38 @@ Execute elementwise(Decoder& in, const Signature& signature, int arity, RealFunc
   return with_host_rounding(signature.result.rounding, std::move(execute));
 }
 
+template <int Arity, class Function>
+Execute on_f32_sources(Decoder& in, Function function) {
+  const auto take = [&](auto... types) { return lanewise(in, function, types...); };
+  std::array<Type, Arity> types;
+  types.fill(Type::f32);
+  return std::apply(take, types);
+}
+
 // `function` takes `Arity` floats or as many doubles.
 template <int Arity, class Function>
 Execute compute(Decoder& in, const Signature& signature, Function function) {
   if (!signature.result.is_native() || !signature.narrow.is_native()) {
     return elementwise(in, signature, Arity, [=](double a, double b, double c) {
-      if constexpr (Arity == 1)
-        return function(a);
-      else if constexpr (Arity == 2)
-        return function(a, b);
-      else
-        return function(a, b, c);
+      const std::array operands{a, b, c};
+      return [&]<std::size_t... I>(std::index_sequence<I...>) {
+        return function(operands[I]...);
+      }(std::make_index_sequence<Arity>());
     });
   }
-  const auto native = [=, f32 = Single(signature.result.ftz)](auto... bits) {
-    return f32.write(function(f32.read(bits)...));
-  };
-  if constexpr (Arity == 1)
-    return lanewise(in, native, Type::f32);
-  else if constexpr (Arity == 2)
-    return lanewise(in, native, Type::f32, Type::f32);
-  else
-    return lanewise(in, native, Type::f32, Type::f32, Type::f32);
+  if (!signature.result.ftz) {
+    return on_f32_sources<Arity>(in, [=](auto... bits) {
+      constexpr Single f32(false);
+      return f32.write(function(f32.read(bits)...));
+    });
+  }
+  return on_f32_sources<Arity>(in, [=](auto... bits) {
+    constexpr Single f32(true);
+    const float result = function(f32.read(bits)...);
+    // Rounding among the subnormals may have lifted a result that the GPU flushes.
+    if (std::fabs(result) != std::numeric_limits<float>::min()) return f32.write(result);
+    return signature.result.write(function(double{f32.read(bits)}...));
+  });
 }
 
 template <class Operator>

@@ -36,6 +36,12 @@ Bits flush_subnormal(const FloatFormat& format, Bits bits) {
 
 }  // namespace
 
+bool is_tiny(const FloatFormat& format, double value, Rounding rounding) {
+  // Doubling lifts the values just below the smallest normal to where they keep every bit.
+  const Bits doubled = encode(format, 2 * value, rounding) & ~format.sign_mask();
+  return doubled >> format.mantissa_bits < 2;
+}
+
 double FloatType::read(Bits bits, int index) const {
   bits >>= offset_of(*format, index);
   return decode(*format, ftz ? flush_subnormal(*format, bits) : bits);
@@ -44,11 +50,12 @@ double FloatType::read(Bits bits, int index) const {
 Bits FloatType::write(double value, int index) const {
   if (sat) value = value > 0 ? std::fmin(value, 1.0) : 0.0;
   if (relu && value <= 0) value = 0.0;
+  if (ftz && is_tiny(*format, value, rounding)) value = std::copysign(0.0, value);
   // Only f64 arithmetic carries a NaN's payload.
   const Bits bits = std::isnan(value) && !is(formats::f64)
                         ? format->canonical_nan()
                         : encode(*format, value, rounding, overflow);
-  return (ftz ? flush_subnormal(*format, bits) : bits) << offset_of(*format, index);
+  return bits << offset_of(*format, index);
 }
 
 std::optional<FloatType> parse_float_type(std::string_view name) {

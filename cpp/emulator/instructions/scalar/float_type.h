@@ -37,6 +37,10 @@ struct FloatType {
   [[nodiscard]] Bits write(double value, int index = 0) const;
 };
 
+/// Whether .ftz flushes a result: the GPU rounds it to full precision first, and flushes it if that
+/// is still below the smallest normal number.
+bool is_tiny(const FloatFormat& format, double value, Rounding rounding);
+
 /// The type that a modifier such as "bf16x2" or "e4m3x2" names.
 std::optional<FloatType> parse_float_type(std::string_view name);
 
@@ -49,7 +53,7 @@ Execute with_host_rounding(Rounding rounding, Execute execute);
 /// Reads and writes `f32` without leaving single precision or branching: the common, fast case.
 class Single {
  public:
-  explicit Single(bool ftz) : kept_if_subnormal_(ftz ? 0x80000000U : ~0U) {}
+  explicit constexpr Single(bool ftz) : kept_if_subnormal_(ftz ? 0x80000000U : ~0U) {}
 
   [[nodiscard]] float read(Bits bits) const { return std::bit_cast<float>(flush(bits)); }
   [[nodiscard]] Bits write(float value) const {

@@ -1,0 +1,203 @@
+#include "emulator/instructions/tcgen05/datapath.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "emulator/instructions/tcgen05/copy.h"
+#include "emulator/machine/state.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+constexpr std::uint32_t kPitch = TensorMemory::kColumns;
+
+/// One quarter's share of its block's part of D.
+struct Share {
+  int first_row, rows;
+  int first_column, columns;
+};
+
+Share share_of(const TensorMma& mma, int quarter) {
+  const int rows = mma.descriptor.m / mma.form.blocks;
+  const int n = mma.descriptor.n;
+  const bool uses_half_the_lanes =
+      rows == 64 && mma.form.blocks == 1 && !mma.form.weight_stationary;
+  if (uses_half_the_lanes) return {16 * quarter, 16, 0, n};
+  const int down = rows / warp_size;
+  const int columns = n * down / 4;
+  return {quarter % down * warp_size, warp_size, quarter / down * columns, columns};
+}
+
+void copy_columns(const Matrix& from, int first, int count, Matrix& to, int at) {
+  for (int k = 0; k < from.rows(); ++k) std::copy_n(from[k] + first, count, to[k] + at);
+}
+
+SharedOperand shared_operand(const SharedMatrix& matrix,
+                             const InstructionDescriptor::Operand& operand, const Block& block) {
+  const int bits = operand.in_tensor_memory->bits;
+  if (operand.transposed && matrix.swizzles_pairs != (bits == 32)) {
+    throw Fault(FaultKind::trap,
+                "transposes an operand with the wrong swizzle: tf32 needs 32-byte atoms, and other "
+                "types cannot have them");
+  }
+  return {matrix, operand.in_shared, SharedMatrix::kChunkBytes * 8 / bits, operand.transposed,
+          block.rank};
+}
+
+// Each block of a pair holds half of B's columns.
+Matrix load_b(const TensorMma& mma, AsyncAccess& shared) {
+  const InstructionDescriptor& shape = mma.descriptor;
+  const int first = static_cast<int>(mma.zero_columns >> 56 & 63);
+  const int count = shape.n / mma.form.blocks;
+  Matrix b(shape.k, shape.n);
+  int at = 0;
+  for (const Block* block : mma.blocks) {
+    copy_columns(shared_operand(mma.b, shape.b, *block).load(shared, first, count, shape.k), 0,
+                 count, b, at);
+    at += count;
+  }
+  if (shape.negates) b.negate();
+  return b;
+}
+
+// The mask alternates between runs of zeroed and of used columns. Each part of N has its own start.
+void zero_masked_columns(Matrix& b, std::uint64_t descriptor, int part) {
+  const auto field = [&](int first, int bits) {
+    return static_cast<int>(descriptor >> first & ((1U << bits) - 1));
+  };
+  if (field(39, 1) == 0) return;
+  const int zeroed = field(40, 8) + 1;
+  const int used = field(48, 8) + 1;
+  const int start = field(8 * part, 8) + (field(32 + part, 1) != 0 ? 0 : zeroed);
+  for (int column = 0; column < b.columns(); ++column) {
+    if ((start + column) % (zeroed + used) >= zeroed) continue;
+    for (int k = 0; k < b.rows(); ++k) b[k][column] = 0;
+  }
+}
+
+class Quarter {
+ public:
+  Quarter(const TensorMma& mma, TensorAccess& tensor, int block_index, int index)
+      : mma_(mma),
+        shape_(mma.descriptor),
+        tensor_(tensor),
+        block_(*mma.blocks[block_index]),
+        first_lane_(index * warp_size),
+        disabled_(mma.disabled_lanes[4 * block_index + index] >> (mma.d.lane % warp_size)),
+        share_(share_of(mma, index)) {}
+
+  void run(AsyncAccess& shared, const Matrix& whole_b) {
+    const Matrix a = load_a(shared);
+    Matrix b(shape_.k, share_.columns);
+    copy_columns(whole_b, share_.first_column, share_.columns, b, 0);
+    zero_masked_columns(b, mma_.zero_columns, share_.first_column / share_.columns);
+    store(shape_.scale != nullptr ? multiply_scaled(a, b) : multiply(a, b));
+    if (mma_.shifts_a) shift_down(tensor_, block_, {first_lane_, mma_.a.column});
+  }
+
+ private:
+  std::uint32_t* reach(const TensorRegion& base, int columns, unsigned use) {
+    const TensorRegion region{first_lane_ + base.lane, base.column,
+                              static_cast<std::uint32_t>(share_.rows),
+                              static_cast<std::uint32_t>(columns)};
+    if (base.lane % region.lanes != 0 || base.lane >= warp_size) {
+      throw Fault(
+          FaultKind::misaligned,
+          format("has an operand at lane {} of tensor memory; this shape starts at lane 0{}",
+                 base.lane, region.lanes == 16 ? " or 16" : ""),
+          -1, "tensor memory");
+    }
+    return tensor_.reach(block_, region, use);
+  }
+
+  Matrix load_a(AsyncAccess& shared) {
+    if (mma_.a_in_shared) {
+      return shared_operand(*mma_.a_in_shared, shape_.a, block_)
+          .load(shared, share_.first_row, share_.rows, shape_.k);
+    }
+    if (shape_.a.transposed || mma_.a.lane != mma_.d.lane) {
+      throw Fault(
+          FaultKind::trap,
+          "takes A from tensor memory, so it must start at D's lane and cannot be transposed");
+    }
+    const Element& element = *shape_.a.in_tensor_memory;
+    const std::uint32_t* cells = reach(mma_.a, shape_.k * element.bits / 32, Access::reads);
+    Matrix a(shape_.k, share_.rows);
+    for (int row = 0; row < share_.rows; ++row) {
+      element.unpack(reinterpret_cast<const std::byte*>(cells + row * kPitch), shape_.k, a[0] + row,
+                     share_.rows);
+    }
+    return a;
+  }
+
+  // Row r's factors are in lane r % 32 and column r / 32, four to a cell. With K = 96 they may run
+  // on into the next set of columns, which starts after a whole number of 128 rows.
+  std::vector<float> load_scales(TensorRegion base, int byte, int first, int count, int all_rows) {
+    base.column += byte / 4 * ((all_rows + 127) / 128 * 4) + first / warp_size;
+    const std::uint32_t* cells = reach(base, (count + warp_size - 1) / warp_size, Access::reads);
+    std::vector<float> scales(count);
+    for (int row = 0; row < count; ++row) {
+      const std::uint32_t cell = cells[row % warp_size * kPitch + row / warp_size];
+      scales[row] = shape_.scale->values[cell >> (byte % 4 * 8) & 0xff];
+    }
+    return scales;
+  }
+
+  Matrix multiply_scaled(const Matrix& a, const Matrix& b) {
+    const int depth = mma_.form.scale_block;
+    Matrix total(share_.rows, share_.columns);
+    for (int i = 0; i * depth < shape_.k; ++i) {
+      const Matrix product = multiply(a.rows_from(i * depth, depth), b.rows_from(i * depth, depth));
+      const auto left = load_scales(mma_.a_scales, shape_.a.first_scale_byte + i, share_.first_row,
+                                    share_.rows, 128);
+      const auto right = load_scales(mma_.b_scales, shape_.b.first_scale_byte + i, 0,
+                                     share_.columns, share_.columns);
+      for (int row = 0; row < share_.rows; ++row) {
+        for (int column = 0; column < share_.columns; ++column) {
+          // In double, so that a huge factor on one side can cancel a tiny one on the other.
+          total[row][column] +=
+              static_cast<float>(double{product[row][column]} * left[row] * right[column]);
+        }
+      }
+    }
+    return total;
+  }
+
+  void store(const Matrix& product) {
+    const Accumulator type = shape_.accumulator;
+    const float fade = std::ldexp(1.0F, -mma_.halvings);
+    std::uint32_t* cells =
+        reach(mma_.d, share_.columns, Access::writes | (mma_.accumulates ? Access::reads : 0));
+    for (int row = 0; row < share_.rows; ++row, cells += kPitch) {
+      if (has_lane(disabled_, row)) continue;
+      if (!mma_.accumulates) std::fill_n(cells, share_.columns, 0);
+      for (int column = 0; column < share_.columns; ++column) {
+        cells[column] =
+            mma_.halvings == 0
+                ? accumulate(type, cells[column], product[row][column])
+                : bits_of(type, value_of(type, cells[column]) * fade + product[row][column]);
+      }
+    }
+  }
+
+  const TensorMma& mma_;
+  const InstructionDescriptor& shape_;
+  TensorAccess& tensor_;
+  Block& block_;
+  std::uint32_t first_lane_;
+  LaneMask disabled_;
+  Share share_;
+};
+
+}  // namespace
+
+void run_mma(const TensorMma& mma, TensorAccess& tensor, AsyncAccess& shared) {
+  const Matrix b = load_b(mma, shared);
+  for (int block = 0; block < mma.form.blocks; ++block) {
+    for (int quarter = 0; quarter < 4; ++quarter)
+      Quarter(mma, tensor, block, quarter).run(shared, b);
+  }
+}
+
+}  // namespace ws::emulator

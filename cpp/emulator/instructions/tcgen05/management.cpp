@@ -1,0 +1,157 @@
+// Allocating tensor memory, and waiting for the instructions that use it.
+#include <bit>
+#include <utility>
+
+#include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/matrix/fragment.h"
+#include "emulator/instructions/tcgen05/operands.h"
+#include "emulator/machine/mbarrier.h"
+#include "emulator/machine/memory.h"
+#include "emulator/machine/reports.h"
+#include "emulator/machine/state.h"
+#include "emulator/machine/tensor_unit.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+std::uint32_t column_count(const Lanes& operand) {
+  const auto columns = static_cast<std::uint32_t>(uniform_value(operand, 32, "number of columns"));
+  if (columns < 32 || columns > TensorMemory::kColumns || !std::has_single_bit(columns)) {
+    throw Fault(
+        FaultKind::trap,
+        format("asks for {} columns of tensor memory, which comes in 32, 64, 128, 256 or 512",
+               columns));
+  }
+  return columns;
+}
+
+// Holds the warp until its peer block, if it has one, has got this far and `attempt` succeeds.
+void meet_peer_then(Warp& warp, int blocks, std::function<bool()> attempt, std::string obstacle) {
+  const std::vector<Block*> group = block_group(warp.state(), blocks);
+  const std::uint64_t meeting = blocks == 2 ? ++warp.state().block.tensor.pair_meetings : 0;
+  warp.state().machine.activity.changed_anything = true;
+  const auto have_met = [=] {
+    return group.front()->tensor.pair_meetings >= meeting &&
+           group.back()->tensor.pair_meetings >= meeting;
+  };
+  warp.suspend(all_lanes,
+               {[=, attempt = std::move(attempt)] { return have_met() && attempt(); },
+                [=, obstacle = std::move(obstacle)] {
+                  return have_met()
+                             ? obstacle
+                             : "waits for a warp of the peer block to run the same instruction";
+                }});
+}
+
+Execute decode_alloc(Decoder& in) {
+  const int blocks = take_block_count(in);
+  take_sync_aligned(in);
+  in.expect("b32");
+  const Address destination = in.address(in.space());
+  const Slot count = in.source(Type::u32);
+  return [=](Warp& warp, LaneMask lanes) {
+    BlockTensorState& tensor = warp.state().block.tensor;
+    const std::uint32_t columns = column_count(warp[count]);
+    if (!tensor.may_allocate) {
+      throw Fault(FaultKind::trap, "allocates tensor memory after tcgen05.relinquish_alloc_permit");
+    }
+    const auto& earlier = tensor.memory.allocations();
+    if (!earlier.empty() && columns > earlier.back().columns) {
+      warp.warn(
+          "the manual asks that no allocation of tensor memory be larger than the one before");
+    }
+    const auto attempt = [=, &warp, &tensor, made_by = current_access(warp.state(), lanes)] {
+      const std::optional<std::uint32_t> column = tensor.memory.allocate(columns, made_by);
+      if (!column) return false;
+      warp.synchronize(lanes);
+      Accessor(warp.state(), Access::needs_no_proxy_fence)
+          .store(0, destination.space, destination.of(warp, 0),
+                 std::as_bytes(std::span(&*column, 1)));
+      warp.synchronize(lanes);
+      return true;
+    };
+    meet_peer_then(warp, blocks, attempt,
+                   format("waits for {} free columns of tensor memory", columns));
+  };
+}
+
+Execute decode_dealloc(Decoder& in) {
+  const int blocks = take_block_count(in);
+  take_sync_aligned(in);
+  in.expect("b32");
+  const Slot address = in.source(Type::b32);
+  const Slot count = in.source(Type::u32);
+  return [=](Warp& warp, LaneMask /*lanes*/) {
+    TensorRegion region = TensorRegion::at(uniform_value(warp[address], 32, "address"));
+    region.lanes = TensorMemory::kLanes;
+    region.columns = column_count(warp[count]);
+    check_tensor_memory_is_idle(warp.state(), region);
+    if (!warp.state().block.tensor.memory.release(region.column, region.columns)) {
+      throw Fault(FaultKind::trap,
+                  format("releases {}, which is not what one tcgen05.alloc gave", region));
+    }
+    meet_peer_then(warp, blocks, [] { return true; }, "");
+  };
+}
+
+Execute decode_relinquish(Decoder& in) {
+  take_block_count(in);
+  take_sync_aligned(in);
+  return [](Warp& warp, LaneMask /*lanes*/) { warp.state().block.tensor.may_allocate = false; };
+}
+
+Execute decode_commit(Decoder& in) {
+  take_block_count(in);
+  in.expect("mbarrier::arrive::one");
+  in.expect("b64");
+  const bool multicasts = in.accept("multicast::cluster");
+  in.space();
+  // Compilers pass generic and shared addresses alike, and the low 32 bits of each are the same.
+  const Address barrier = in.address(Space::cluster);
+  const Slot targets = multicasts ? in.source(Type::b16) : barrier.base;
+  return [=](Warp& warp, LaneMask lanes) {
+    for (const int lane : each_lane(lanes)) {
+      const std::uint64_t address = barrier.of(warp, lane);
+      const auto commit = [&](std::uint64_t at) {
+        commit_pipe(warp.state(), lane, MbarrierRef(warp.state(), lane, Space::cluster, at));
+      };
+      if (!multicasts) {
+        commit(address);
+        continue;
+      }
+      for (const int rank : each_lane(warp[targets][lane] & 0xffff))
+        commit(cluster_address(rank, address));
+    }
+  };
+}
+
+template <void (*Wait)(WarpState&)>
+Execute decode_wait(Decoder& in) {
+  take_sync_aligned(in);
+  return [](Warp& warp, LaneMask /*lanes*/) { Wait(warp.state()); };
+}
+
+Execute decode_fence_after(Decoder& /*in*/) {
+  return [](Warp& warp, LaneMask lanes) { fence_after_thread_sync(warp.state(), lanes); };
+}
+
+// Whatever a thread has waited for is published by its next barrier, with this fence or without.
+Execute decode_fence_before(Decoder& /*in*/) {
+  return [](Warp& /*warp*/, LaneMask /*lanes*/) {};
+}
+
+}  // namespace
+
+Mnemonics tcgen05_management_instructions() {
+  return {{"tcgen05.alloc", decode_alloc},
+          {"tcgen05.dealloc", decode_dealloc},
+          {"tcgen05.relinquish_alloc_permit", decode_relinquish},
+          {"tcgen05.commit", decode_commit},
+          {"tcgen05.wait::ld", decode_wait<wait_for_tensor_loads>},
+          {"tcgen05.wait::st", decode_wait<wait_for_tensor_stores>},
+          {"tcgen05.fence::after_thread_sync", decode_fence_after},
+          {"tcgen05.fence::before_thread_sync", decode_fence_before}};
+}
+
+}  // namespace ws::emulator

@@ -1,0 +1,173 @@
+// tcgen05.ld and tcgen05.st: between a warp's registers and its quarter of tensor memory.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/matrix/fragment.h"
+#include "emulator/instructions/scalar/float_type.h"
+#include "emulator/instructions/tcgen05/operands.h"
+#include "emulator/machine/state.h"
+#include "emulator/machine/tensor_unit.h"
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+struct Cell {
+  int lane, column;
+};
+
+/// A data movement shape. `.xN` repeats it along the columns, with further registers.
+struct TransferShape {
+  std::string_view name;
+  int lanes, columns, registers;
+  Cell (*place)(int thread, int index);
+};
+
+constexpr std::array<TransferShape, 5> kShapes{{
+    {"32x32b", 32, 1, 1, [](int t, int) { return Cell{t, 0}; }},
+    {"16x32bx2", 16, 1, 1, [](int t, int) { return Cell{t % 16, 0}; }},
+    {"16x64b", 16, 2, 1, [](int t, int) { return Cell{t / 4 + t % 2 * 8, t / 2 % 2}; }},
+    {"16x128b", 16, 4, 2, [](int t, int i) { return Cell{t / 4 + i * 8, t % 4}; }},
+    {"16x256b", 16, 8, 4, [](int t, int i) { return Cell{t / 4 + i / 2 * 8, t % 4 * 2 + i % 2}; }},
+}};
+
+struct Transfer {
+  const TransferShape* shape = nullptr;
+  int repeats = 0;
+  bool halves = false;              // A register holds the low halves of two neighbouring cells.
+  std::uint32_t second_offset = 0;  // .16x32bx2 moves threads 16-31 this many columns along.
+
+  Transfer(Decoder& in, std::string_view packing) : halves(in.accept(packing)) {
+    take_sync_aligned(in);
+    for (const TransferShape& candidate : kShapes) {
+      if (shape == nullptr && in.accept(candidate.name)) shape = &candidate;
+    }
+    for (int count = 1; count <= 128 && repeats == 0; count *= 2) {
+      if (in.accept(format("x{}", count))) repeats = count;
+    }
+    if (shape == nullptr || repeats == 0 || registers() > 128)
+      in.fail("it needs a shape, and a count such as .x8 that fits it");
+  }
+
+  [[nodiscard]] int registers() const { return shape->registers * repeats; }
+
+  void take_second_offset(Decoder& in) {
+    if (shape->name == "16x32bx2") second_offset = static_cast<std::uint16_t>(in.immediate());
+  }
+
+  TensorRegion region(Warp& warp, const TensorAddress& at) const {
+    uniform_value(warp[at.address.base], 32, "tensor memory address");
+    TensorRegion region = at.of(warp, 0);
+    region.lanes = shape->lanes;
+    region.columns = shape->columns * repeats * (halves ? 2 : 1);
+    const std::uint32_t own = warp.index() % 4 * warp_size;
+    if (region.lane < own || region.lane + region.lanes > own + warp_size) {
+      throw Fault(FaultKind::out_of_bounds,
+                  format("uses {}, but warp {} of a warpgroup may touch only lanes {}-{}", region,
+                         warp.index() % 4, own, own + warp_size - 1),
+                  -1, "tensor memory");
+    }
+    if (region.lane % region.lanes != 0) {
+      throw Fault(FaultKind::misaligned,
+                  format("uses {}, but .{} starts at a multiple of 16 lanes", region, shape->name),
+                  -1, "tensor memory");
+    }
+    return region;
+  }
+
+  /// Calls `visit(index, thread, cell)` for each register of each thread.
+  template <class Visit>
+  void for_each_cell(TensorAccess& tensor, Block& block, TensorRegion region, unsigned use,
+                     const Visit& visit) const {
+    std::uint32_t* first = tensor.reach(block, region, use);
+    region.column += second_offset;
+    std::uint32_t* second = second_offset == 0 ? first : tensor.reach(block, region, use);
+    const int width = halves ? 2 : 1;
+    for (int thread = 0; thread < warp_size; ++thread) {
+      for (int i = 0; i < shape->registers; ++i) {
+        const Cell at = shape->place(thread, i);
+        std::uint32_t* cell =
+            (thread < 16 ? first : second) + at.lane * TensorMemory::kColumns + at.column * width;
+        for (int repeat = 0; repeat < repeats; ++repeat, cell += shape->columns * width) {
+          visit(repeat * shape->registers + i, thread, cell);
+        }
+      }
+    }
+  }
+};
+
+using Combine = std::function<Bits(Bits, Bits)>;
+
+Combine take_reduction(Decoder& in) {
+  const bool is_max = in.expect_any({"min", "max"}) == "max";
+  const Type type = in.type({Type::f32, Type::u32, Type::s32});
+  if (type != Type::f32) {
+    return [=, integer = IntegerType(type)](Bits a, Bits b) {
+      return (integer.rank(a) < integer.rank(b)) == is_max ? b : a;
+    };
+  }
+  const Extremum pick{
+      .is_max = is_max, .propagates_nan = in.accept("NaN"), .absolute = in.accept("abs")};
+  return [=, f32 = Single(false)](Bits a, Bits b) {
+    return f32.write(pick(f32.read(a), f32.read(b)));
+  };
+}
+
+Execute decode_load(Decoder& in) {
+  Transfer transfer(in, "pack::16b");
+  const Combine combine = in.accept("red") ? take_reduction(in) : nullptr;
+  if (!combine) in.expect("b32");
+  if (combine && (transfer.shape->columns > 1 || transfer.repeats < 2 || transfer.halves)) {
+    in.fail(".red takes .32x32b or .16x32bx2, at least .x2, and no packing");
+  }
+  const std::vector<Slot> d = in.destinations(transfer.registers());
+  const Slot reduced = combine ? in.destination() : d[0];
+  const TensorAddress address(in);
+  transfer.take_second_offset(in);
+  return [=](Warp& warp, LaneMask /*lanes*/) {
+    const TensorRegion region = transfer.region(warp, address);
+    Lanes totals{};
+    const auto load = [&](int index, int thread, const std::uint32_t* cell) {
+      warp[d[index]][thread] = transfer.halves ? (cell[0] & 0xffff) | (cell[1] << 16) : *cell;
+      if (combine) totals[thread] = index == 0 ? *cell : combine(totals[thread], *cell);
+    };
+    load_from_tensor_memory(warp.state(), [&](TensorAccess& tensor) {
+      transfer.for_each_cell(tensor, warp.state().block, region, Access::reads, load);
+    });
+    if (combine) warp[reduced] = totals;
+  };
+}
+
+Execute decode_store(Decoder& in) {
+  Transfer transfer(in, "unpack::16b");
+  in.expect("b32");
+  const TensorAddress address(in);
+  transfer.take_second_offset(in);
+  const std::vector<Slot> sources = in.sources(Type::b32, transfer.registers());
+  return [=](Warp& warp, LaneMask /*lanes*/) {
+    const TensorRegion region = transfer.region(warp, address);
+    std::vector<Lanes> values(sources.size());
+    std::transform(sources.begin(), sources.end(), values.begin(),
+                   [&](Slot slot) { return warp[slot]; });
+    auto work = [=, &block = warp.state().block, values = std::move(values)](TensorAccess& tensor) {
+      transfer.for_each_cell(tensor, block, region, Access::writes,
+                             [&](int index, int thread, std::uint32_t* cell) {
+                               const auto value = static_cast<std::uint32_t>(values[index][thread]);
+                               cell[0] = transfer.halves ? value & 0xffff : value;
+                               if (transfer.halves) cell[1] = value >> 16;
+                             });
+    };
+    store_to_tensor_memory(warp.state(), std::move(work));
+  };
+}
+
+}  // namespace
+
+Mnemonics tcgen05_transfer_instructions() {
+  return {{"tcgen05.ld", decode_load}, {"tcgen05.st", decode_store}};
+}
+
+}  // namespace ws::emulator

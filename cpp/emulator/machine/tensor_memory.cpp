@@ -1,0 +1,76 @@
+#include "emulator/machine/tensor_memory.h"
+
+#include <algorithm>
+
+#include "support/text.h"
+
+namespace ws::emulator {
+namespace {
+
+// A NaN at every width, so that unwritten cells show even with checks off.
+constexpr std::uint32_t kGarbage = 0xffffffff;
+// A column of `kLanesPerRecord` lanes stands in the shadow as one of its widest cells.
+constexpr std::uint32_t kRecordBytes = 16;
+
+std::string range(std::string_view noun, std::uint32_t first, std::uint32_t count) {
+  return count == 1 ? format("{} {}", noun, first)
+                    : format("{}s {}-{}", noun, first, first + count - 1);
+}
+
+}  // namespace
+
+std::string to_text(const TensorRegion& region) {
+  return format("{}, {} of tensor memory", range("lane", region.lane, region.lanes),
+                range("column", region.column, region.columns));
+}
+
+std::bitset<TensorMemory::kColumns> TensorMemory::span_of(std::uint32_t column,
+                                                          std::uint32_t columns) {
+  return ~std::bitset<kColumns>() >> (kColumns - columns) << column;
+}
+
+std::optional<std::uint32_t> TensorMemory::allocate(std::uint32_t columns, const Access& made_by) {
+  cells_.resize(std::size_t{kLanes} * kColumns);
+  for (std::uint32_t column = 0; column < kColumns; column += columns) {
+    if ((allocated_ & span_of(column, columns)).any()) continue;
+    allocated_ |= span_of(column, columns);
+    allocations_.push_back({column, columns, made_by});
+    for (std::uint32_t lane = 0; lane < kLanes; ++lane)
+      std::fill_n(cell(lane, column), columns, kGarbage);
+    return column;
+  }
+  return std::nullopt;
+}
+
+bool TensorMemory::release(std::uint32_t column, std::uint32_t columns) {
+  const auto is_it = [&](const Allocation& made) {
+    return made.column == column && made.columns == columns;
+  };
+  if (std::erase_if(allocations_, is_it) == 0) return false;
+  allocated_ &= ~span_of(column, columns);
+  return true;
+}
+
+bool TensorMemory::is_allocated(std::uint32_t column, std::uint32_t columns) const {
+  return column + columns <= kColumns && (span_of(column, columns) & ~allocated_).none();
+}
+
+std::optional<TensorMemory::Trouble> TensorMemory::touch(Observer& observer,
+                                                         const TensorRegion& region, bool strict) {
+  std::optional<Trouble> unwritten;
+  bool begins_written = false;
+  for (std::uint32_t group = region.lane / kLanesPerRecord;
+       group * kLanesPerRecord < region.lane + region.lanes; ++group) {
+    const std::uint64_t start = (group * kColumns + region.column) * kRecordBytes;
+    const auto finding = shadow_.touch(observer, start, region.columns * kRecordBytes);
+    begins_written |= !finding || finding->offset != start;
+    if (!finding) continue;
+    const auto column = static_cast<std::uint32_t>(finding->offset / kRecordBytes % kColumns);
+    const Trouble trouble{*finding, {std::max(group * kLanesPerRecord, region.lane), column}};
+    if (finding->kind != Finding::Kind::uninitialized) return trouble;
+    if (!unwritten) unwritten = trouble;
+  }
+  return strict || !begins_written ? unwritten : std::nullopt;
+}
+
+}  // namespace ws::emulator

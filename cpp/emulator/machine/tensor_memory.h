@@ -1,0 +1,72 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "emulator/check/shadow.h"
+
+namespace ws::emulator {
+
+/// A rectangle of tensor memory.
+struct TensorRegion {
+  std::uint32_t lane = 0;
+  std::uint32_t column = 0;
+  std::uint32_t lanes = 1;
+  std::uint32_t columns = 1;
+
+  /// The cell that a 32-bit address names.
+  static TensorRegion at(std::uint64_t address) {
+    return {static_cast<std::uint16_t>(address >> 16), static_cast<std::uint16_t>(address)};
+  }
+};
+
+/// "lanes 32-63, columns 0-127 of tensor memory".
+std::string to_text(const TensorRegion& region);
+
+/// A Blackwell block's 128 lanes by 512 columns of 32-bit cells. It costs nothing until allocated.
+class TensorMemory {
+ public:
+  static constexpr std::uint32_t kLanes = 128;
+  static constexpr std::uint32_t kColumns = 512;
+  /// Instructions work on multiples of this many lanes, so races are tracked no finer.
+  static constexpr std::uint32_t kLanesPerRecord = 16;
+
+  struct Allocation {
+    std::uint32_t column;
+    std::uint32_t columns;
+    Access made_by;
+  };
+
+  /// The first column of a new allocation, or nothing if there is no room.
+  std::optional<std::uint32_t> allocate(std::uint32_t columns, const Access& made_by);
+  /// Returns false, and does nothing, unless exactly these columns were allocated together.
+  bool release(std::uint32_t column, std::uint32_t columns);
+  [[nodiscard]] const std::vector<Allocation>& allocations() const { return allocations_; }
+  [[nodiscard]] bool is_allocated(std::uint32_t column, std::uint32_t columns) const;
+
+  /// The cell, with the rest of its lane after it and the next lane `kColumns` further on.
+  std::uint32_t* cell(std::uint32_t lane, std::uint32_t column) {
+    return &cells_[lane * kColumns + column];
+  }
+
+  struct Trouble {
+    Finding finding;
+    TensorRegion where;
+  };
+  /// Checks and records an access. Reading unwritten cells is trouble only if `strict`, or if none
+  /// of its lanes begins with a written cell.
+  std::optional<Trouble> touch(Observer& observer, const TensorRegion& region, bool strict);
+
+ private:
+  static std::bitset<kColumns> span_of(std::uint32_t column, std::uint32_t columns);
+
+  std::vector<std::uint32_t> cells_;
+  std::vector<Allocation> allocations_;
+  std::bitset<kColumns> allocated_;
+  Shadow shadow_{Shadow::Memory::shared};
+};
+
+}  // namespace ws::emulator

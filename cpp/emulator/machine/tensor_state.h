@@ -1,0 +1,35 @@
+// What warps and blocks keep for the tcgen05 instructions. tensor_unit.h works on it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "emulator/machine/async_queue.h"
+#include "emulator/machine/tensor_memory.h"
+
+namespace ws::emulator {
+
+struct WarpTensorState {
+  AsyncQueue stores;
+  /// The time of its last tcgen05.ld.
+  Time last_load = 0;
+  /// What is complete once its last tcgen05.st is.
+  Clock behind_store;
+  /// For each lane that has used the pipe, what is complete once its last operation is.
+  std::map<int, Clock> behind_pipe;
+  /// What the warp knew at its last tcgen05.fence::after_thread_sync.
+  Clock fenced;
+};
+
+struct BlockTensorState {
+  TensorMemory memory;
+  bool may_allocate = true;
+  /// How many two-block allocations and releases it has come to.
+  std::uint64_t pair_meetings = 0;
+  /// The operand in each collector buffer: b0 to b3, then a.
+  std::array<std::optional<std::uint64_t>, 5> collectors;
+};
+
+}  // namespace ws::emulator
