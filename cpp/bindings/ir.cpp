@@ -92,6 +92,7 @@ void bind_function(py::module_& module) {
       .def_readwrite("name", &Function::name)
       .def_readwrite("cooperative", &Function::cooperative)
       .def_readwrite("programmatic", &Function::programmatic)
+      .def_readwrite("tirx_layouts", &Function::tirx_layouts)
       .def_readonly("params", &Function::params)
       .def_readonly("span", &Function::span)
       .def("restrict_tensors",

@@ -11,6 +11,12 @@
 namespace ws::bindings {
 namespace {
 
+codegen::Program compile(ir::Function function, const std::optional<std::string>& arch,
+                         bool fast_math) {
+  function.fast_math = fast_math;
+  return codegen::compile(function, arch ? std::optional(parse_target(*arch)) : std::nullopt);
+}
+
 using runtime::Gpu;
 using runtime::GpuDevice;
 using runtime::GpuKernel;
@@ -19,10 +25,8 @@ using Memory = Arguments::Memory;
 // A function as CUDA text, with its launch plan and its code on each GPU that has needed it.
 class Launcher {
  public:
-  Launcher(const ir::Function& function, const std::optional<std::string>& arch)
-      : program_(
-            codegen::compile(function, arch ? std::optional(parse_target(*arch)) : std::nullopt)),
-        plan_(program_.kernel) {}
+  Launcher(const ir::Function& function, const std::optional<std::string>& arch, bool fast_math)
+      : program_(compile(function, arch, fast_math)), plan_(program_.kernel) {}
 
   [[nodiscard]] const codegen::Program& program() const { return program_; }
 
@@ -95,7 +99,7 @@ void bind_launch(py::module_& module) {
   py::class_<Launcher>(module, "Launcher", py::custom_type_setup([](PyHeapTypeObject* type) {
                          type->ht_type.tp_call = call;
                        }))
-      .def(py::init<const ir::Function&, std::optional<std::string>>())
+      .def(py::init<const ir::Function&, std::optional<std::string>, bool>())
       .def_property_readonly("source", [](const Launcher& self) { return self.program().source; })
       .def_property_readonly("name", [](const Launcher& self) { return self.program().entry; })
       .def_property_readonly(

@@ -21,6 +21,9 @@ struct Function {
   Block device;  // Runs in each thread.
   bool cooperative = false;
   bool programmatic = false;  // May start before the previous kernel of its stream has ended.
+  bool fast_math = false;     // Set by the compile, which may then flush subnormals.
+  // Accept, with a warning, the operands that TIRx reads against their layouts.
+  bool tirx_layouts = false;
 };
 
 }  // namespace ws::ir

@@ -27,6 +27,8 @@ bool Argument::is_region() const { return as<ir::Region>() != nullptr; }
 
 bool Argument::is_word() const { return as<std::string>() != nullptr; }
 
+bool Argument::is_list() const { return as<std::vector<ir::TileArg>>() != nullptr; }
+
 const ir::Region& Argument::region() const {
   if (!is_region()) refuse("a buffer or a region");
   return *as<ir::Region>();

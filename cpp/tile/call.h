@@ -13,6 +13,7 @@ class Argument {
   explicit operator bool() const;
   bool is_region() const;
   bool is_word() const;
+  bool is_list() const;
   // Such as "mbar= of Tx.copy_async".
   const std::string& name() const { return name_; }
 

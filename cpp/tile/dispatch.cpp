@@ -112,19 +112,13 @@ class Round {
                       : call.scope == Level::warpgroup ? 4 * kWarpSize
                                                        : cta_threads;
     Expr thread = call.scope <= Level::cta ? thread_ : facts_.simplify(floormod(thread_, threads));
-    Site site{target_,
-              call.scope,
-              threads,
-              cta_threads,
-              cluster_ctas_,
-              thread,
-              thread_,
-              facts_,
-              reach_.at(original.get()),
-              pointers_,
-              block_,
-              loops_,
-              [&](const Expr& e) { return on_host(e); }};
+    Site site{target_,       call.scope,
+              threads,       cta_threads,
+              cluster_ctas_, thread,
+              thread_,       function_,
+              facts_,        reach_.at(original.get()),
+              pointers_,     block_,
+              loops_,        [&](const Expr& e) { return on_host(e); }};
     Choice choice{stmt->span, call.op, call.scope};
     Lowering lowering = choose(Call(call), site, variants_, choice);
     lowering.emit(b);

@@ -24,6 +24,7 @@ struct Site {
   int64_t cluster_ctas;
   Expr thread;         // This thread's index in the group.
   Expr thread_in_cta;  // x fastest.
+  const ir::Function& function;
   const arith::Facts& facts;
   const Reach& reach;
   const ir::Pointers& pointers;

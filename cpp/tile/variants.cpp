@@ -12,6 +12,14 @@ void add_element_copy(Variants& variants);
 void add_cp_async(Variants& variants);
 void add_tma(Variants& variants);
 void add_dsmem(Variants& variants);
+void add_register_elementwise(Variants& variants);
+void add_shared_elementwise(Variants& variants);
+void add_packed_reductions(Variants& variants);
+void add_local_reductions(Variants& variants);
+void add_shared_reductions(Variants& variants);
+void add_warp_permutation(Variants& variants);
+void add_mma(Variants& variants);
+void add_wgmma(Variants& variants);
 
 namespace {
 
@@ -23,6 +31,14 @@ Variants built_in() {
   add_cp_async(variants);
   add_tma(variants);
   add_dsmem(variants);
+  add_register_elementwise(variants);
+  add_shared_elementwise(variants);
+  add_packed_reductions(variants);
+  add_local_reductions(variants);
+  add_shared_reductions(variants);
+  add_warp_permutation(variants);
+  add_mma(variants);
+  add_wgmma(variants);
   return variants;
 }
 

@@ -41,7 +41,7 @@ class Executable(runtime.Launcher):
         self._arch = arch
         self._fast_math = fast_math
         self._present = gpu.current().arch if arch is None and gpu.available() else None
-        super().__init__(function.ir, arch or self._present)
+        super().__init__(function.ir, arch or self._present, fast_math)
         self._binaries: dict[str, nvrtc.Binary] = {}
         for choice in self._tile_choices:
             if choice.warning:

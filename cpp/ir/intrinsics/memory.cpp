@@ -81,6 +81,8 @@ constexpr Intrinsic kIntrinsics[] = {
     // The CUDA printer writes these two itself.
     {kRebind, "ptr first, const count -> void", Effect::ordered, nullptr},
     {kTensorMapAddress, "any map -> uint64", Effect::none, nullptr},
+    // In an operand of an elementwise tile call, the coordinate of each element in turn.
+    {"tile_index", "const dim -> int32", Effect::none, nullptr},
 };
 
 }  // namespace

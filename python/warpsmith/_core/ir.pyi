@@ -16,6 +16,7 @@ class Function:
     name: str
     cooperative: bool
     programmatic: bool
+    tirx_layouts: bool
     params: list[Param]
     span: Span
     def restrict_tensors(self) -> None: ...

@@ -124,6 +124,7 @@ isinf = Intrinsic("isinf")
 isfinite = Intrinsic("isfinite")
 popcount = Intrinsic("popcount")
 clz = Intrinsic("clz")
+tile_index = Intrinsic("tile_index")
 
 tvm_warp_shuffle = WarpShuffle("cuda.__shfl_sync")
 tvm_warp_shuffle_up = WarpShuffle("cuda.__shfl_up_sync")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -10,10 +11,14 @@ from warpsmith._core.buffer import Buffer, Region
 from warpsmith._core.expr import Expr
 from warpsmith.errors import CompileError
 from warpsmith.script.builder import as_condition, current
+from warpsmith.script.intrinsics import Intrinsic
 
 Tile: TypeAlias = Buffer | Region
 Value: TypeAlias = Expr | int | float
-Operand: TypeAlias = Tile | Value
+# A function gives each element's value from its coordinate in `dst`, as `lambda i, j: j <= i`.
+Operand: TypeAlias = Tile | Value | Callable[..., Value]
+
+_tile_index = Intrinsic("tile_index")
 
 
 def _binary(op: str, meaning: str) -> Callable[..., None]:
@@ -74,6 +79,10 @@ class Group:
                 f"Tx.{op} writes to a buffer or a region, not to {dst!r}; "
                 "slice one element as A[i : i + 1], and use T.* on scalars"
             )
+        rank = len(getattr(dst, "buffer", dst).shape)
+        operands = [
+            x(*map(_tile_index, range(rank))) if inspect.isfunction(x) else x for x in operands
+        ]
         if getattr(dst, "buffer", dst).dtype == "float64":  # A float32 would lose its digits.
             operands = [expr.cast(x, "float64") if isinstance(x, float) else x for x in operands]
         given = {
@@ -159,11 +168,11 @@ class Group:
         """Sets every element to 0."""
         self.call("zero", [dst], options)
 
-    def fill(self, dst: Tile, value: Value, **options: Any) -> None:
+    def fill(self, dst: Tile, value: Operand, **options: Any) -> None:
         """Sets every element to `value`."""
         self.call("fill", [dst, value], options)
 
-    def memset(self, dst: Tile, value: Value, **options: Any) -> None:
+    def memset(self, dst: Tile, value: Operand, **options: Any) -> None:
         """Sets every element to `value`, as `fill` does."""
         self.call("memset", [dst, value], options)
 

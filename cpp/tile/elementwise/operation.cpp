@@ -1,0 +1,243 @@
+#include "tile/elementwise/operation.h"
+
+#include <algorithm>
+
+#include "arith/sizes.h"
+#include "expr/ops.h"
+#include "expr/visit.h"
+#include "support/error.h"
+#include "tile/operand.h"
+
+namespace ws::tile {
+namespace {
+
+using namespace dtypes;
+using layout::Shape;
+using Dims = std::vector<size_t>;
+
+bool is_coordinate(const Expr& e) { return e.op() == Op::Call && e->name == "tile_index"; }
+
+// As NumPy broadcasts: the last dimensions line up.
+std::optional<Dims> line_up(const Shape& source, const Shape& dst) {
+  Dims dims(source.size(), Source::kBroadcast);
+  for (size_t d : long_dimensions(source)) {
+    if (source.size() - d > dst.size()) return std::nullopt;
+    dims[d] = dst.size() - (source.size() - d);
+    if (!arith::same_size(source[d], dst[dims[d]])) return std::nullopt;
+  }
+  return dims;
+}
+
+// An integer index leaves a dimension of extent 1 behind, so A[:, 0] has to go with a vector.
+std::optional<Dims> line_up_without_units(const Shape& source, const Shape& dst) {
+  Dims from = long_dimensions(source);
+  Dims to = long_dimensions(dst);
+  if (from.size() != to.size()) return std::nullopt;
+  Dims dims(source.size(), Source::kBroadcast);
+  for (size_t i = 0; i < from.size(); ++i) {
+    if (!arith::same_size(source[from[i]], dst[to[i]])) return std::nullopt;
+    dims[from[i]] = to[i];
+  }
+  return dims;
+}
+
+std::optional<Refusal> check_region(const ir::Region& region, Space space, const Site& site) {
+  check_bounds(region, site);
+  const ir::BufferNode& buffer = *region.buffer;
+  if (buffer.space() != space) {
+    return decline("needs every region in {} memory; {} is {}", space, buffer.name, buffer.scope);
+  }
+  if (!buffer.dtype.is_number())
+    return decline("computes on numbers; {} holds {}", buffer.name, buffer.dtype);
+  return std::nullopt;
+}
+
+OrReason<Source> source_of(const Argument& argument, const ir::Region& dst, const Site& site) {
+  if (!argument) return Source{};
+  if (!argument.is_region()) {
+    if (argument.value().dtype().is_number()) return Source{.value = argument.value()};
+    throw CompileError(
+        format("{} takes a number or a region, not {}", argument.name(), argument.value()));
+  }
+  const ir::Region& region = argument.region();
+  if (auto refusal = check_region(region, dst.buffer->space(), site)) return *refusal;
+  Shape from = shape_of(region, site);
+  Shape to = shape_of(dst, site);
+  std::optional<Dims> dims = line_up(from, to);
+  if (!dims) dims = line_up_without_units(from, to);
+  if (dims) return Source{region, *dims};
+  return decline("cannot broadcast the {} region of {} to the {} region of {}",
+                 layout::shape_text(from), region.buffer->name, layout::shape_text(to),
+                 dst.buffer->name);
+}
+
+// The arguments in the order that `compute` takes them.
+std::vector<Argument> arguments_of(const Call& call, const Operation& operation) {
+  static const ir::TileArg zero{make_int(0)};
+  Argument first = call.operand(1);
+  switch (operation.form) {
+    case Form::assign:
+      return {operation.name == "zero" ? Argument("zero", &zero) : first};
+    case Form::binary:
+      return {first, call.operand(2)};
+    case Form::unary:
+      return {first ? first : call.operand(0), call.operand(3), call.operand(2)};
+    default:
+      return {first, call.operand(2), call.operand(3)};
+  }
+}
+
+DType dtype_of(const Source& source) {
+  return source.is_region() ? source.region.buffer->dtype
+         : source.value     ? source.value.dtype()
+                            : none;
+}
+
+// The language's promotion, but a function of several steps rounds to a narrow float only once.
+DType working_dtype(const Elementwise& work) {
+  Form form = work.operation.form;
+  if (form == Form::assign || form == Form::select) return work.dst.buffer->dtype;
+  DType dtype = dtype_of(work.sources[0]);
+  for (const Source& source : work.sources) {
+    if (!dtype_of(source).is_void()) dtype = promote(dtype, dtype_of(source));
+  }
+  bool widens = form == Form::unary || (dtype.is_float() && is_directed(work.rounding));
+  return widens ? promote(dtype, f32) : dtype;
+}
+
+std::optional<Refusal> check_operands(const Elementwise& work) {
+  std::string_view instruction = work.operation.instruction;
+  if (work.operation.form != Form::binary) return std::nullopt;
+  bool commutes = instruction != "sub" && instruction != "div";
+  if (!work.sources[0].is_region() && !(commutes && work.sources[1].is_region())) {
+    return decline(
+        "takes a scalar first only if the operation commutes and the second is a region");
+  }
+  if (instruction == "div" && !work.working.is_float())
+    return decline("divides floats, not {}", work.working);
+  return std::nullopt;
+}
+
+std::optional<Refusal> check_rounding(const Elementwise& work) {
+  if (work.rounding.empty()) return std::nullopt;
+  std::string_view instruction = work.operation.instruction;
+  if (work.operation.form == Form::unary && instruction != "sqrt" && instruction != "reciprocal") {
+    return decline("cannot honour rounding_mode: {} is not correctly rounded", work.operation.name);
+  }
+  if (work.working.is_vector())
+    return decline("takes rounding_mode only for scalar dtypes, not {}", work.working);
+  std::vector<std::pair<DType, DType>> conversions{{work.working, work.dst.buffer->dtype}};
+  for (const Source& source : work.sources)
+    conversions.emplace_back(dtype_of(source), work.working);
+  for (auto [from, to] : conversions) {
+    if (from.is_void() || can_convert(from, to, work.rounding)) continue;
+    return decline("cannot honour rounding_mode=\"{}\": {} becomes {} only by rounding to nearest",
+                   work.rounding, from, to);
+  }
+  return std::nullopt;
+}
+
+// Under a layout that repeats elements, an operation in place would be applied to them again.
+std::optional<Refusal> check_distinct(const ir::Region& dst, const Site& site) {
+  auto tile = tile_of(dst, site);
+  if (!tile) return std::nullopt;
+  for (const Iter& iter : tile->layout().shard) {
+    if (extent_of(iter) == 1 || !is_int(iter.stride, 0)) continue;
+    return decline("needs a place for each result; {} repeats its elements", dst.buffer->name);
+  }
+  return std::nullopt;
+}
+
+// f(x * scale + bias)
+Lanes unary(Arithmetic& arithmetic, std::string_view function, const std::vector<Lanes>& operands) {
+  Lanes x = operands[0];
+  const Lanes& scale = operands[1];
+  const Lanes& bias = operands[2];
+  if (!scale.empty() && !bias.empty()) {
+    x = arithmetic.apply("fma", operands);
+  } else if (!scale.empty() || !bias.empty()) {
+    x = bias.empty() ? arithmetic.apply("mul", {x, scale}) : arithmetic.apply("add", {x, bias});
+  }
+  Lanes ones(x.size(), make_float(1, x[0].dtype()));
+  if (function == "reciprocal") return arithmetic.apply("div", {ones, x});
+  if (function != "silu") return arithmetic.apply(function, {x});
+  Lanes negated = x;
+  for (Expr& value : negated) value = -value;
+  return arithmetic.apply("div",
+                          {x, arithmetic.apply("add", {ones, arithmetic.apply("exp", {negated})})});
+}
+
+}  // namespace
+
+const std::vector<Operation>& elementwise_operations() {
+  static const std::vector<Operation> operations = {
+      {"cast", Form::assign},           {"zero", Form::assign},
+      {"fill", Form::assign},           {"memset", Form::assign},
+      {"select", Form::select},         {"fma", Form::fma, "fma"},
+      {"add", Form::binary, "add"},     {"sub", Form::binary, "sub"},
+      {"mul", Form::binary, "mul"},     {"fdiv", Form::binary, "div"},
+      {"maximum", Form::binary, "max"}, {"minimum", Form::binary, "min"},
+      {"sqrt", Form::unary, "sqrt"},    {"exp", Form::unary, "exp"},
+      {"exp2", Form::unary, "exp2"},    {"log2", Form::unary, "log2"},
+      {"silu", Form::unary, "silu"},    {"reciprocal", Form::unary, "reciprocal"},
+  };
+  return operations;
+}
+
+Point Source::follow(const Point& point) const {
+  Point result;
+  for (size_t dim : dims) result.push_back(dim == kBroadcast ? make_int(0) : point[dim]);
+  return result;
+}
+
+Lanes Elementwise::compute(Arithmetic& arithmetic, const std::vector<Lanes>& operands) const {
+  std::vector<Lanes> values = operands;
+  size_t converted = operation.form == Form::select ? 2 : values.size();
+  for (size_t i = 0; i < converted; ++i) values[i] = arithmetic.convert(values[i], working);
+  Lanes results = values[0];
+  if (operation.form == Form::select) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Expr& test = values[2][i];
+      results[i] = select(test.dtype().is_bool() ? test : ne(test, 0), values[0][i], values[1][i]);
+    }
+  } else if (operation.form == Form::unary) {
+    results = unary(arithmetic, operation.instruction, values);
+  } else if (operation.form != Form::assign) {
+    results = arithmetic.apply(operation.instruction, values);
+  }
+  return arithmetic.convert(results, dst.buffer->dtype);
+}
+
+OrReason<Elementwise> elementwise_of(const Call& call, Space space, const Site& site) {
+  const std::vector<Operation>& operations = elementwise_operations();
+  Elementwise work{*std::ranges::find(operations, call.op(), &Operation::name),
+                   call.operand(0).region()};
+  work.rounding = call.option("rounding_mode").word({"rn", "rz", "rm", "rp"});
+  if (auto refusal = check_region(work.dst, space, site)) return *refusal;
+  for (const Argument& argument : arguments_of(call, work.operation)) {
+    if (!argument && work.operation.form != Form::unary) {
+      throw CompileError(format("{} takes a number or a region, not None", argument.name()));
+    }
+    auto source = source_of(argument, work.dst, site);
+    if (!source) return source.refusal();
+    work.sources.push_back(*source);
+  }
+  work.working = working_dtype(work);
+  if (auto refusal = check_operands(work)) return *refusal;
+  if (auto refusal = check_rounding(work)) return *refusal;
+  if (auto refusal = check_distinct(work.dst, site)) return *refusal;
+  return work;
+}
+
+bool uses_coordinate(const Expr& value) { return contains(value, is_coordinate); }
+
+Expr at_coordinate(const Expr& value, const Point& coordinate) {
+  return rewrite(value, [&](const Expr& e) {
+    if (!is_coordinate(e)) return e;
+    int64_t dim = as_int(e[0]).value_or(-1);
+    if (dim >= 0 && dim < std::ssize(coordinate)) return cast(coordinate[dim], e.dtype());
+    throw CompileError(format("a region of {} dimensions has no {}", coordinate.size(), e));
+  });
+}
+
+}  // namespace ws::tile

@@ -1,0 +1,59 @@
+// What an elementwise call means, wherever its operands are.
+#pragma once
+
+#include "tile/call.h"
+#include "tile/elementwise/arithmetic.h"
+#include "tile/reason.h"
+#include "tile/sweep.h"
+
+namespace ws::tile {
+
+enum class Form : uint8_t {
+  assign,  // (dst, x)
+  select,  // (dst, a, b, pred)
+  binary,  // (dst, a, b)
+  fma,     // (dst, src, scale, bias)
+  unary,   // (dst, src, bias, scale), each of the last three optional
+};
+
+struct Operation {
+  std::string_view name;
+  Form form;
+  std::string_view instruction;  // For `Arithmetic::apply`.
+};
+
+const std::vector<Operation>& elementwise_operations();
+
+// A region or a value, or neither for an operand that is left out.
+struct Source {
+  static constexpr size_t kBroadcast = -1;
+
+  ir::Region region;
+  // For each dimension of the region, the one of `dst` that it follows.
+  std::vector<size_t> dims;
+  Expr value;  // It may mention T.tile_index, and then differs from element to element.
+
+  bool is_region() const { return region.buffer != nullptr; }
+  // The element of the region that goes with an element of `dst`.
+  Point follow(const Point& point) const;
+};
+
+struct Elementwise {
+  Operation operation;
+  ir::Region dst;
+  std::vector<Source> sources;
+  std::string rounding;
+  DType working;  // The dtype of the arithmetic.
+
+  // `operands` has the values of each source, or none if it is left out. The results have the
+  // dtype of `dst`.
+  Lanes compute(Arithmetic& arithmetic, const std::vector<Lanes>& operands) const;
+};
+
+// Declines unless every region is in `space`.
+OrReason<Elementwise> elementwise_of(const Call& call, Space space, const Site& site);
+
+bool uses_coordinate(const Expr& value);
+Expr at_coordinate(const Expr& value, const Point& coordinate);
+
+}  // namespace ws::tile

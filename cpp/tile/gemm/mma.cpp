@@ -1,0 +1,150 @@
+// gemm on mma.sync: each warp multiplies the fragments in its registers, 16 x 8 results at a time.
+#include <algorithm>
+
+#include "expr/ops.h"
+#include "support/error.h"
+#include "tile/matrix.h"
+#include "tile/overlap.h"
+#include "tile/variant.h"
+
+namespace ws::tile {
+namespace {
+
+using namespace dtypes;
+
+// The rows of `b` are indices of N.
+struct Plan {
+  RegisterMatrix d;
+  RegisterMatrix a;
+  RegisterMatrix b;
+  RegisterMatrix c;
+  bool adds_c = false;
+  int64_t k = 16;  // Of one instruction.
+};
+
+std::optional<double> constant_of(const Expr& value) {
+  if (!is_constant(value)) return std::nullopt;
+  return cast(value, f64)->float_value;
+}
+
+std::optional<Refusal> check_dtypes(const Call& call) {
+  auto dtype = [&](size_t i) { return call.operand(i).region().buffer->dtype; };
+  if (dtype(1) != dtype(2) || (dtype(1) != f16 && dtype(1) != bf16)) {
+    return decline("multiplies float16 by float16 or bfloat16 by bfloat16, not {} by {}", dtype(1),
+                   dtype(2));
+  }
+  if (dtype(0) == f32 && dtype(3) == f32) return std::nullopt;
+  return decline("needs D and C in float32, not {} and {}", dtype(0), dtype(3));
+}
+
+std::optional<Refusal> check_shapes(const Plan& plan) {
+  auto shape = [](const RegisterMatrix& x) {
+    return std::array{x.rows.extent(), x.columns.extent()};
+  };
+  auto [m, n] = shape(plan.d);
+  int64_t k = plan.a.columns.extent();
+  if (shape(plan.a) != std::array{m, k} || shape(plan.b) != std::array{n, k} ||
+      shape(plan.c) != shape(plan.d)) {
+    return decline(
+        "needs D and C (M, N), A (M, K) and B (K, N); after transposing they are ({}, {}), "
+        "({}), ({}) and ({}, {})",
+        m, n, join(shape(plan.c), ", "), join(shape(plan.a), ", "), plan.b.columns.extent(),
+        plan.b.rows.extent());
+  }
+  if (plan.d.rows.held.size() % 2 != 0)
+    return decline("needs each warp's M to be a multiple of 16");
+  return std::nullopt;
+}
+
+std::optional<Refusal> check_warps(const Plan& plan) {
+  const auto& depth = plan.a.columns.warps;
+  if (std::ranges::count(depth, 0) != std::ssize(depth) || depth != plan.b.columns.warps) {
+    return decline("needs each warp to hold all of K");
+  }
+  bool agree =
+      plan.d.rows.warps == plan.a.rows.warps && plan.d.columns.warps == plan.b.rows.warps &&
+      plan.d.rows.warps == plan.c.rows.warps && plan.d.columns.warps == plan.c.columns.warps;
+  if (!agree)
+    return decline("needs its operands to agree on which warp owns which rows and columns");
+  return std::nullopt;
+}
+
+OrReason<Plan> plan_mma(const Call& call, const Site& site) {
+  if (site.threads % kWarpSize != 0) return decline("needs whole warps, as in Tx.warp.gemm");
+  if (auto refusal = check_dtypes(call)) return *refusal;
+  Expr alpha = call.operand(6).value_or(make_int(1));
+  Expr beta = call.operand(7).value_or(make_int(0));
+  if (constant_of(alpha) != 1 || (constant_of(beta) != 0 && constant_of(beta) != 1)) {
+    return decline("needs alpha to be 1 and beta to be 0 or 1, not {} and {}", alpha, beta);
+  }
+  Plan plan{.adds_c = constant_of(beta) == 1};
+  RegisterMatrix* matrices[] = {&plan.d, &plan.a, &plan.b, &plan.c};
+  bool transposed[] = {false, call.operand(4).flag(), !call.operand(5).flag(), false};
+  for (size_t i = 0; i < 4; ++i) {
+    auto matrix = register_matrix(call.operand(i).region(), transposed[i], 2, site);
+    if (!matrix) return matrix.refusal();
+    *matrices[i] = *matrix;
+  }
+  if (auto refusal = check_shapes(plan)) return *refusal;
+  if (auto refusal = check_warps(plan)) return *refusal;
+  const ir::Region& d = call.operand(0).region();
+  for (size_t i = 1; i < (plan.adds_c ? 4 : 3); ++i) {
+    const ir::Region& source = call.operand(i).region();
+    if (!may_overlap(d, source, site) || in_step(d, source, site)) continue;
+    return decline("cannot write D over part of {}", source.buffer->name);
+  }
+  plan.k = plan.a.columns.extent() % 16 == 0 ? 16 : 8;
+  return plan;
+}
+
+using Operands = std::vector<ptx::Argument>;
+
+Expr pair_at(const RegisterMatrix& matrix, int64_t row, int64_t column, const Site& site) {
+  if (matrix.packs(2, site)) return matrix.word(row, column);
+  return reinterpret(make_vector({matrix.at(row, column), matrix.at(row, column + 1)}), u32);
+}
+
+Operands results_at(const RegisterMatrix& matrix, int64_t row, int64_t column) {
+  return {matrix.at(row, column), matrix.at(row, column + 1), matrix.at(row + 1, column),
+          matrix.at(row + 1, column + 1)};
+}
+
+// `row`, `column` and `depth` count one thread's own elements.
+Operands operands_at(const Plan& plan, int64_t row, int64_t column, int64_t depth,
+                     const Site& site) {
+  Operands operands = results_at(plan.d, row, column);
+  for (int64_t k = depth; k < depth + plan.k / 4; k += 2) {
+    operands.insert(operands.end(),
+                    {pair_at(plan.a, row, k, site), pair_at(plan.a, row + 1, k, site)});
+  }
+  for (int64_t k = depth; k < depth + plan.k / 4; k += 2) {
+    operands.emplace_back(pair_at(plan.b, column / 2, k, site));
+  }
+  Operands addends = depth == 0 && !plan.adds_c
+                         ? Operands(4, make_float(0))
+                         : results_at(depth == 0 ? plan.c : plan.d, row, column);
+  operands.insert(operands.end(), addends.begin(), addends.end());
+  return operands;
+}
+
+void emit_mma(const Plan& plan, const Site& site, Emitter& b) {
+  const char* type = plan.a.fragment.tile.buffer->dtype == f16 ? "f16" : "bf16";
+  std::string opcode =
+      format("mma.sync.aligned.m16n8k{}.row.col.f32.{}.{}.f32", plan.k, type, type);
+  // K is outermost, so that an instruction seldom waits for the one before it.
+  for (int64_t depth = 0; depth < std::ssize(plan.a.columns.held); depth += plan.k / 4) {
+    for (int64_t row = 0; row < std::ssize(plan.d.rows.held); row += 2) {
+      for (int64_t column = 0; column < std::ssize(plan.d.columns.held); column += 2) {
+        b.ptx(opcode, operands_at(plan, row, column, depth, site));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void add_mma(Variants& variants) {
+  variants.push_back({"gemm", "mma.m16n8k*", 10, {}, planner(plan_mma, emit_mma)});
+}
+
+}  // namespace ws::tile

@@ -1,0 +1,178 @@
+#include "tile/reduce/reduction.h"
+
+#include <cmath>
+
+#include "arith/range.h"
+#include "arith/sizes.h"
+#include "expr/ops.h"
+#include "ir/intrinsic.h"
+#include "support/error.h"
+#include "support/float_format.h"
+#include "tile/operand.h"
+#include "tile/overlap.h"
+
+namespace ws::tile {
+namespace {
+
+using layout::Shape;
+
+// The reduction of nothing: 0, or the finite value that loses to every other.
+Expr empty_value(Op op, DType dtype) {
+  if (op == Op::Add) return make_int(0, dtype);
+  if (dtype.is_float()) {
+    double largest = largest_finite(float_format(dtype));
+    return make_float(op == Op::Max ? -largest : largest, dtype);
+  }
+  arith::Range range = arith::range_of(dtype);
+  return arith::make_constant(op == Op::Max ? range.min : range.max, dtype);
+}
+
+// The value that changes no other, infinities included, so that the compiler drops it.
+Expr identity(Op op, DType dtype) {
+  if (!dtype.is_float()) return empty_value(op, dtype);
+  return make_float(op == Op::Add ? -0.0 : std::nan(""), dtype);
+}
+
+std::vector<bool> reduced_dimensions(const Argument& axes, const ir::Region& src) {
+  auto rank = std::ssize(src.ranges);
+  std::vector<bool> reduced(rank);
+  for (const Argument& axis : axes.is_list() ? axes.list() : std::vector{axes}) {
+    int64_t given = axis.integer(-1);
+    if (given < -rank || given >= rank) {
+      throw CompileError(
+          format("a region of {} has {} dimensions, so no axis {}", src.buffer->name, rank, given));
+    }
+    if (reduced[(given + rank) % rank])
+      throw CompileError(format("axes= names axis {} twice", given));
+    reduced[(given + rank) % rank] = true;
+  }
+  return reduced;
+}
+
+// `dst` has every dimension of `src`, each in its place.
+std::optional<Following> in_place(const Reduction& reduction, const Shape& dst, const Shape& src,
+                                  bool allow_partial) {
+  if (dst.size() != src.size()) return std::nullopt;
+  Following following(dst.size());
+  for (size_t d = 0; d < dst.size(); ++d) {
+    bool fits = reduction.reduced[d] ? allow_partial || is_int(dst[d], 1)
+                                     : arith::same_size(dst[d], src[d]);
+    if (!fits) return std::nullopt;
+    if (!reduction.reduced[d]) following[d] = d;
+  }
+  return following;
+}
+
+std::vector<size_t> long_kept_dimensions(const Reduction& reduction, const Shape& src) {
+  std::vector<size_t> kept = long_dimensions(src);
+  std::erase_if(kept, [&](size_t d) { return reduction.reduced[d]; });
+  return kept;
+}
+
+}  // namespace
+
+DType Reduction::working() const {
+  DType dtype = src.buffer->dtype;
+  return dtype.is_float() ? promote(dtype, dtypes::f32) : dtype;
+}
+
+Expr Reduction::fold(Emitter& b, const Sweep& sweep, const Point& origin,
+                     const std::function<Expr(const Point&)>& element) const {
+  Expr total = b.scalar("total", working());
+  b.store(total, identity(op, working()));
+  sweep.run(b, origin, [&](const Point& point, const Expr&) {
+    b.store(total, binary(op, total, cast(element(point), working())));
+  });
+  return total;
+}
+
+void Reduction::exchange(Emitter& b, const Expr& total, int64_t distances,
+                         const Expr& members) const {
+  for (int64_t distance = 1; distance < kWarpSize; distance *= 2) {
+    if ((distances & distance) == 0) continue;
+    Expr other = ir::intrinsic("cuda.__shfl_xor_sync", {members, total, make_int(distance)});
+    b.store(total, binary(op, total, b.let("other", other)));
+  }
+}
+
+Expr Reduction::result(const Expr& target, const Expr& total, const Expr& count) const {
+  Expr alone = select(gt(count, 0), total, cast(empty_value(op, target.dtype()), working()));
+  return cast(if_then_else(accumulate, binary(op, cast(target, working()), total), alone),
+              target.dtype());
+}
+
+OrReason<Reduction> reduction_of(const Call& call, Space space, const Site& site) {
+  Op op = call.op() == "sum" ? Op::Add : call.op() == "max" ? Op::Max : Op::Min;
+  Reduction reduction{op, call.operand(0).region(), call.operand(1).region()};
+  reduction.reduced = reduced_dimensions(call.operand(2), reduction.src);
+  reduction.accumulate = as_condition(call.operand(3).value_or(make_bool(false)));
+  for (const ir::Region* region : {&reduction.dst, &reduction.src}) {
+    check_bounds(*region, site);
+    if (region->buffer->space() == space) continue;
+    return decline("needs both regions in {} memory; {} is {}", space, region->buffer->name,
+                   region->buffer->scope);
+  }
+  DType dtype = reduction.src.buffer->dtype;
+  if (dtype != reduction.dst.buffer->dtype) {
+    return decline("needs one dtype, not {} and {}", reduction.dst.buffer->dtype, dtype);
+  }
+  if (!arith::is_word(dtype) && (!dtype.is_float() || dtype.is_vector())) {
+    return decline("reduces floats and integers of up to 64 bits, not {}", dtype);
+  }
+  return reduction;
+}
+
+OrReason<Following> kept_dimensions(const Reduction& reduction, bool allow_partial,
+                                    const Site& site) {
+  Shape dst = shape_of(reduction.dst, site);
+  Shape src = shape_of(reduction.src, site);
+  if (auto following = in_place(reduction, dst, src, allow_partial)) return *following;
+  std::vector<size_t> to = long_dimensions(dst);
+  std::vector<size_t> kept = long_kept_dimensions(reduction, src);
+  Following following(dst.size());
+  bool fits = to.size() == kept.size();
+  for (size_t i = 0; fits && i < to.size(); ++i) {
+    fits = arith::same_size(dst[to[i]], src[kept[i]]);
+    following[to[i]] = kept[i];
+  }
+  if (fits) return following;
+  return decline("needs {} to have the extents ({}) that axes= keeps of {}; it has {}",
+                 reduction.dst.buffer->name,
+                 join(kept, ", ", [&](size_t d) { return to_text(src[d]); }),
+                 layout::shape_text(src), layout::shape_text(dst));
+}
+
+Point follow(const Following& following, const Point& point) {
+  Point result;
+  for (std::optional<size_t> dim : following) result.push_back(dim ? point[*dim] : make_int(0));
+  return result;
+}
+
+OrReason<Locator> locator_of(const Reduction& reduction, const Site& site) {
+  auto following = kept_dimensions(reduction, false, site);
+  if (following) {
+    return Locator([dst = reduction.dst, dims = *following](const Point& point) {
+      return element_at(dst, follow(dims, point));
+    });
+  }
+  Shape shape = shape_of(reduction.dst, site);
+  std::vector<size_t> line = long_dimensions(shape);
+  Sweep kept = row_major_sweep(reduction.src, site).over(reduction.reduced, false);
+  if (line.size() != 1 || !arith::same_size(shape[line[0]], kept.size()))
+    return following.refusal();
+  return Locator([dst = reduction.dst, dim = line[0], kept](const Point& point) {
+    Point flat(dst.ranges.size(), make_int(0));
+    for (const Sweep::Loop& loop : kept.loops)
+      flat[dim] = flat[dim] * loop.extent + point[loop.dim];
+    return element_at(dst, flat);
+  });
+}
+
+OrReason<bool> must_defer(const Reduction& reduction, const Sweep& kept, const Site& site) {
+  bool overlaps = may_overlap(reduction.dst, reduction.src, site);
+  if (!overlaps || can_defer(kept)) return overlaps;
+  return decline("cannot hold {} results a thread until it has read {}, which may overlap them",
+                 kept.turns(), reduction.src.buffer->name);
+}
+
+}  // namespace ws::tile

@@ -1,0 +1,46 @@
+// What a call of sum, max or min means, wherever its operands are.
+#pragma once
+
+#include "tile/sweep.h"
+#include "tile/variant.h"
+
+namespace ws::tile {
+
+struct Reduction {
+  Op op;  // Add, Max or Min.
+  ir::Region dst;
+  ir::Region src;
+  std::vector<bool> reduced;  // For each dimension of `src`.
+  Expr accumulate;            // Whether to fold in the old `dst`; it may be a run-time value.
+
+  // Narrow floats are combined in float32, and rounded once.
+  DType working() const;
+  // Combines the elements that `sweep` visits from `origin` into a new scalar.
+  Expr fold(Emitter& b, const Sweep& sweep, const Point& origin,
+            const std::function<Expr(const Point&)>& element) const;
+  // Combines `total` with that of the lanes whose numbers differ only in the bits of `distances`.
+  // `members` is the mask of the lanes that take part.
+  void exchange(Emitter& b, const Expr& total, int64_t distances, const Expr& members) const;
+  // What to store in `target`, an element of `dst`, given the total of `count` elements.
+  Expr result(const Expr& target, const Expr& total, const Expr& count) const;
+};
+
+// Declines unless both regions are in `space`.
+OrReason<Reduction> reduction_of(const Call& call, Space space, const Site& site);
+
+// For each dimension of `dst`, the kept dimension of `src` that it follows; none where its extent
+// is 1, or where it stands in the place of a reduced one.
+using Following = std::vector<std::optional<size_t>>;
+OrReason<Following> kept_dimensions(const Reduction& reduction, bool allow_partial,
+                                    const Site& site);
+Point follow(const Following& following, const Point& point);
+
+// Finds the element of `dst` for a point of `src`, where neither is spread over threads. A `dst` of
+// one dimension may hold several kept ones, in row-major order.
+using Locator = std::function<Expr(const Point&)>;
+OrReason<Locator> locator_of(const Reduction& reduction, const Site& site);
+
+// Whether results have to wait until all of `src` is read. Declines if there are too many.
+OrReason<bool> must_defer(const Reduction& reduction, const Sweep& kept, const Site& site);
+
+}  // namespace ws::tile
