@@ -7,6 +7,7 @@
 #include "expr/visit.h"
 #include "ir/verifier.h"
 #include "ir/walk.h"
+#include "layout/layout.h"
 
 namespace ws::ir {
 namespace {
@@ -55,6 +56,11 @@ Buffer FunctionBuilder::match_buffer(const Expr& handle, BufferNode buffer) {
     throw CompileError(format("a parameter is in global memory, not {}", buffer.scope));
   }
   param->buffer = make_buffer(std::move(buffer));
+  auto size = as_int(layout::product(param->buffer->shape));
+  if (param->buffer->layout && size && as_int(layout::span(*param->buffer->layout)) > size) {
+    throw CompileError(format("this layout reaches past the {} elements of the tensor", *size))
+        .help("describe a padded tensor with strides=");
+  }
   param->var = param->buffer->data;
   map_exprs(param->buffer, [&](const Expr& e) {
     adopt_sizes(e);

@@ -1,5 +1,7 @@
 #include "ir/learn.h"
 
+#include <algorithm>
+
 #include "expr/ops.h"
 
 namespace ws::ir {
@@ -9,7 +11,15 @@ namespace {
 Expr largest(DType dtype) { return make_int(int64_t(~uint64_t{0} >> (65 - dtype.bits)), dtype); }
 
 void learn_loop(arith::Facts& facts, const For& loop) {
-  if (facts.proves(gt(loop.step, 0))) facts.bind_range(loop.var, loop.start, loop.stop);
+  if (!facts.proves(gt(loop.step, 0))) return;
+  DType dtype = loop.var.dtype();
+  auto step = as_int(cast(loop.step, dtype));
+  if (step.value_or(0) <= 1) return facts.bind_range(loop.var, loop.start, loop.stop);
+  // The index is start + step * trip, so it is as aligned as those two are.
+  Expr index = make_var("index", dtype);
+  facts.bind_range(index, loop.start, loop.stop);
+  int64_t alignment = std::min(facts.alignment(loop.start), *step & -*step);
+  facts.bind(loop.var, floordiv(index, alignment) * alignment);
 }
 
 void learn_ids(arith::Facts& facts, const Ids& ids) {

@@ -154,8 +154,9 @@ std::optional<Variation::Values> Variation::evaluate(const Expr& e) {
   bool countable =
       (dtype.is_integer() || dtype.is_bool()) && !dtype.is_vector() && dtype.bits <= 64;
   if (!countable || e->effect != Effect::none) return std::nullopt;
-  Values result(block_[0] * block_[1] * block_[2], e->int_value);
-  if (e.op() == Op::Int) return result;
+  size_t threads = block_[0] * block_[1] * block_[2];
+  if (e.op() == Op::Int) return Values(threads, e->int_value);
+  if (e->args.empty() && !lets_.contains(e.get())) return std::nullopt;
   std::vector<const Values*> args;
   auto let = lets_.find(e.get());
   for (const Expr& arg : let != lets_.end() ? std::vector{let->second} : e->args) {
@@ -163,7 +164,8 @@ std::optional<Variation::Values> Variation::evaluate(const Expr& e) {
     if (args.back() == nullptr) return std::nullopt;
   }
   if (let != lets_.end()) return *args[0];
-  for (size_t t = 0; t < result.size(); ++t) {
+  Values result(threads);
+  for (size_t t = 0; t < threads; ++t) {
     std::optional<int64_t> value;
     if (is_binary(e.op())) value = fold_int(e.op(), e[0].dtype(), (*args[0])[t], (*args[1])[t]);
     if (e.op() == Op::Cast) value = wrap((*args[0])[t], dtype);

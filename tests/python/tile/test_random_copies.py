@@ -1,0 +1,183 @@
+"""Seeded random shapes, slices, dtypes, layouts and scopes: the right result, or a refusal."""
+
+import collections
+import math
+import random
+import warnings
+
+import numpy as np
+import pytest
+
+import warpsmith as ws
+from warpsmith import CompileError, T, Tx
+from warpsmith.layout import (
+    ComposeLayout,
+    Iter,
+    S,
+    TileLayout,
+    mma_fragment_layout,
+    mma_shared_layout,
+    wgmma_fragment_layout,
+)
+
+GROUPS = {"thread": 1, "warp": 32, "wg": 128, "cta": 96}
+THREAD_AXES = {"warp": ["laneid"], "wg": ["laneid", "tid_in_wg"], "cta": ["laneid", "tx"]}
+
+
+def split(rng, extent):
+    inner = rng.choice([d for d in range(1, extent + 1) if extent % d == 0])
+    return [n for n in (extent // inner, inner) if n > 1] or [1]
+
+
+def strides(rng, extents, gaps):
+    """Strides that keep all elements apart, mostly in row-major order."""
+    order = list(range(len(extents)))[::-1]
+    if rng.random() < 0.35:
+        rng.shuffle(order)
+    result, step = {}, 1
+    for i in order:
+        result[i] = step
+        step = step * extents[i] + rng.choice(gaps)
+    return [result[i] for i in range(len(extents))]
+
+
+def memory_layout(rng, shape, dtype, swizzles):
+    width = 16 // np.dtype(dtype).itemsize
+    modes = [m for m in range(4) if shape[-1] % (width << m) == 0 and shape[-2] % 8 == 0]
+    if swizzles and modes and rng.random() < 0.5:
+        return mma_shared_layout(dtype, rng.choice(modes), shape)
+    if rng.random() < 0.4:
+        return TileLayout(S[shape])
+    extents = [
+        n for extent in shape for n in (split(rng, extent) if rng.random() < 0.5 else [extent])
+    ]
+    layout = TileLayout(S[extents : strides(rng, extents, [0, 0, 0, 1, 8] if swizzles else [0])])
+    if swizzles and rng.random() < 0.25:
+        return ComposeLayout(
+            rng.randint(0, 3), rng.randint(1, 2), rng.randint(2, 3), layout, rng.random() < 0.8
+        )
+    return layout
+
+
+def register_layout(rng, scope, shape, dtype):
+    if scope == "thread":
+        return memory_layout(rng, shape, dtype, swizzles=False)
+    rows, make = (64, wgmma_fragment_layout) if scope == "wg" else (16, mma_fragment_layout)
+    if (
+        shape[0] % rows == 0
+        and shape[1] % 16 == 0
+        and np.dtype(dtype).itemsize < 8
+        and rng.random() < 0.7
+    ):
+        return make("A", shape, dtype)
+    axis = rng.choice(THREAD_AXES[scope])
+    room = 32 if axis == "laneid" else GROUPS[scope]
+    extents = [n for extent in shape for n in split(rng, extent)]
+    spread = []
+    for i in sorted(range(len(extents)), key=lambda i: -extents[i]):
+        if extents[i] <= room:
+            spread.append(i)
+            room //= extents[i]
+    iters = {}
+    for on, part in (
+        (axis, sorted(spread)),
+        ("m", [i for i in range(len(extents)) if i not in spread]),
+    ):
+        steps = strides(rng, [extents[i] for i in part], [0])
+        iters |= {i: Iter(extents[i], step, on) for i, step in zip(part, steps, strict=True)}
+    replica = [Iter(room, math.prod(extents[i] for i in spread), axis)] * rng.randint(0, 1)
+    return TileLayout.from_iters([iters[i] for i in range(len(extents))], replica)
+
+
+class Case:
+    """A box of A travels through shared memory, and perhaps registers, to a box of B."""
+
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        self.route = rng.choice(["registers", "registers", "cp.async", "tma"])
+        self.scope = rng.choice([*GROUPS])
+        self.dtype = rng.choice(["uint8", "float16", "float16", "float32", "int64"])
+        few = self.scope == "thread" and self.route == "registers"
+        rows = rng.choice([1, 2, 3, 8] if few else [3, 8, 16, 24, 32, 64])
+        self.box = (rows, rng.choice([4, 6, 16] if few else [8, 12, 16, 32, 48, 64]))
+        self.windows = [self.window() for _ in range(3)]
+
+    def window(self):
+        """A shape that holds the box, and where the box starts in it."""
+        before = [self.rng.choice([0, 0, 0, n, n, 16, self.rng.randint(1, 4)]) for n in self.box]
+        after = [
+            self.rng.choice([0, 0, 16 - b % 16, n]) for b, n in zip(before, self.box, strict=True)
+        ]
+        shape = tuple(map(sum, zip(before, self.box, after, strict=True)))
+        return shape, tuple(slice(b, b + n) for b, n in zip(before, self.box, strict=True))
+
+    def kernel(self):
+        (a_shape, in_a), (tile_shape, in_tile), (b_shape, in_b) = self.windows
+        rng, dtype, group = self.rng, self.dtype, getattr(Tx, self.scope)
+        with ws.Builder() as b:
+            A = b.param("A", T.Buffer(a_shape, dtype))[in_a]
+            B = b.param("B", T.Buffer(b_shape, dtype))[in_b]
+            T.device_entry()
+            t = T.thread_id([GROUPS[self.scope]])
+            layout = memory_layout(rng, tile_shape, dtype, swizzles=True)
+            storage = T.alloc_shared(tile_shape, dtype, layout=layout)
+            self.clear(b, t, storage.local())
+            tile = storage[in_tile]
+            if self.route == "tma":
+                self.load_by_tma(b, t, tile, A)
+            elif self.route == "cp.async":
+                group.copy_async(tile, A)
+                T.evaluate(T.ptx.cp.async_.wait_all())
+            else:
+                held = T.alloc_local(
+                    self.box, dtype, layout=register_layout(rng, self.scope, self.box, dtype)
+                )
+                group.copy(held, A)
+                group.copy(tile, held)
+            T.evaluate(T.cuda.cta_sync())
+            group.copy(B, tile)
+        return b.finish()
+
+    def clear(self, b, t, storage):
+        """NVRTC may widen a load over its neighbours, which must then hold something."""
+        with b.for_(T.serial(t, storage.shape[0], step=GROUPS[self.scope], unroll=False)) as i:
+            storage[i] = 0
+        T.evaluate(T.ptx.fence.proxy.async_())
+        T.evaluate(T.cuda.cta_sync())
+
+    def load_by_tma(self, b, t, tile, A):
+        barrier = T.alloc_shared((1,), "uint64").ptr_to([0])
+        with b.if_(t == 0):
+            size = math.prod(self.box) * np.dtype(self.dtype).itemsize
+            T.evaluate(T.ptx.mbarrier.init.shared.b64(barrier, 1))
+            T.evaluate(T.ptx.fence.proxy.async_())
+            T.evaluate(T.ptx.mbarrier.arrive.expect_tx.shared.b64(barrier, size))
+            Tx.copy_async(tile, A, mbar=barrier)
+            T.evaluate(T.cuda.mbarrier_wait(barrier, 0))
+
+    def check(self, device):
+        """The variants that ran, or none if the kernel was refused."""
+        kernel = self.kernel()
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*fallback")
+                exe = ws.compile(kernel, "sm_90a")
+        except CompileError as error:
+            assert self.route != "registers" and "cannot lower" in error.cause and error.notes
+            return []
+        (a_shape, in_a), _, (b_shape, in_b) = self.windows
+        a = np.random.default_rng(0).integers(1, 250, a_shape).astype(self.dtype)
+        b, expected = np.zeros(b_shape, self.dtype), np.zeros(b_shape, self.dtype)
+        expected[in_b] = a[in_a]
+        device.run(exe, a, b)
+        np.testing.assert_array_equal(b, expected)
+        return [call.variant for call in exe.explain().calls]
+
+
+@pytest.mark.parametrize("seeds", [range(60), range(60, 120)], ids=str)
+def test_random_copies_are_right_or_refused(device, seeds):
+    ran = collections.Counter()
+    for seed in seeds:
+        print("seed", seed)
+        ran.update(Case(seed).check(device))
+    assert {"vec_auto", "fallback", "ldgsts", "tma_auto"} <= set(ran)
