@@ -53,10 +53,10 @@ from warpsmith.script.primitives import (
 )
 from warpsmith.script.ptx import ptx as ptx
 
+tile = Tx
 thread, warp, cta, cluster = tile.thread, tile.warp, tile.cta, tile.cluster
 wg = warpgroup = tile.warpgroup
 
-tile = Tx
 let = Let()
 handle = Handle()
 
