@@ -154,12 +154,11 @@ Spelling match(Words words) {
 }
 
 // Finds the first word that no entry can take.
-[[noreturn]] void refuse_word(Words words) {
-  std::string word;
-  while (!words.empty() && fill(words).empty()) {
-    word = std::move(words.back());
-    words.pop_back();
-  }
+[[noreturn]] void refuse_word(const Words& all) {
+  Words words{all.front()};
+  while (!fill(words).empty()) words.push_back(all[words.size()]);
+  std::string word = std::move(words.back());
+  words.pop_back();
   if (words.empty()) refuse_mnemonic(word);
   std::string before = join(words, ".");
   CompileError error(format("'.{}' is not a valid modifier after {}", word, before));

@@ -207,11 +207,10 @@ entry createpolicy_cvt       createpolicy.kind=cvt.level=L2.type  out policy:u64
 effect pure
 entry isspacep   isspacep.space           out p:pred, ptr@generic
 entry cvta       cvta.dir=to.space.type   out d:type, ptr@generic
-entry cvta_u32   cvta.dir=to.space.type=u32  out d:type, a:type
-entry cvta_from  cvta.space.type=u32|u64  out d:type, a:type
+entry cvta_from  cvta.space.type          out d:type, a:type
 .space = global shared shared::cta shared::cluster local const param param::entry
+# The manual also has .u32, for 32-bit programs, which the assembler no longer builds.
 .type = u64
-refuse u32 shared::cluster: a generic address of .shared::cluster needs .u64
 needs sm_90 if shared::cluster
 
 == mapa: The address of the same shared variable in block b of the cluster.

@@ -101,7 +101,8 @@ define answers = out done:pred | out reported:pred
 == mbarrier: Whether a phase is complete, and what asynchronous operations reported in it.
 effect memory
 each tail, value = , ; _value, out report_value:u8
-each name, op, hint = test_wait, test_wait, ; try_wait, try_wait, ; try_wait_hint, try_wait, hint:u32
+each name, op, hint = test_wait, test_wait, ; try_wait, try_wait, ;
+      try_wait_hint, try_wait, hint:u32
 entry mbarrier_<name>_report<tail>         mbarrier.action=<op>.<reporting>
       <answers>, <value>, [addr@space], <state>, <hint>
 entry mbarrier_<name>_parity_report<tail>  mbarrier.action=<op>.parity.<reporting>

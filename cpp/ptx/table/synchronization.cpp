@@ -1,6 +1,6 @@
 #include "ptx/table/chapters.h"
 
-const ws::ptx::Chapter ws::ptx::chapters::kSynchronization{"Barriers, fences and warp collectives", R"(
+const ws::ptx::Chapter ws::ptx::chapters::kSynchronization{"Barriers and collectives", R"(
 == bar barrier: Barrier a of the block, for b threads or for all. bar is barrier.aligned.
 effect memory
 each op, aligned = bar, ; barrier, {.aligned}

@@ -1,6 +1,6 @@
 #include "ptx/table/chapters.h"
 
-const ws::ptx::Chapter ws::ptx::chapters::kTcgen05{"Tensor memory and fifth-generation tensor cores: tcgen05", R"(
+const ws::ptx::Chapter ws::ptx::chapters::kTcgen05{"Tensor memory: tcgen05", R"(
 define groups = cta_group::1 cta_group::2
 define tcgen05_specific = sm_100a|sm_103a|sm_107a|sm_110a
 

@@ -1,6 +1,6 @@
 #include "ptx/table/chapters.h"
 
-const ws::ptx::Chapter ws::ptx::chapters::kWmma{"Warp-level matrices with opaque fragments: wmma", R"(
+const ws::ptx::Chapter ws::ptx::chapters::kWmma{"Opaque warp fragments: wmma", R"(
 define large = m16n16k16|m8n32k16|m32n8k16
 define shapes = <large>|m16n16k8|m8n8k4|m8n8k32|m8n8k128
 define matrix = sync.aligned.layout=row|col.shape{.space=global|shared|shared::cta}.type

@@ -383,7 +383,6 @@ class _Cvta(Opcode):
     shared__cluster: _Cvta
     shared__cta: _Cvta
     to: _Cvta
-    u32: _Cvta
     u64: _Cvta
 
 class _Discard(Opcode):
