@@ -27,8 +27,8 @@ def scalar(dtype: str) -> expr.Expr:
 
 
 def main() -> None:
-    importing = fresh_process_ms("import numpy", "import warpsmith")
-    print(f"{importing:7.2f} ms  import warpsmith, after NumPy")
+    for statement in ("import warpsmith", "from warpsmith import T"):
+        print(f"{fresh_process_ms('import numpy', statement):7.2f} ms  {statement}, after NumPy")
     first_use = fresh_process_ms("from warpsmith import T", "T.ptx.ld.global_.v4.f32")
     print(f"{first_use:7.2f} ms  first use of T.ptx.ld.global_.v4.f32")
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from warpsmith import gpu
+import warpsmith as ws
 from warpsmith._core.runtime import DeviceMemory, Stream
 
 __all__ = ["Timings", "bench"]
@@ -57,7 +57,7 @@ class _Stopwatch:
     """Times launches on a stream of its own, each after a flush of the L2 cache."""
 
     def __init__(self) -> None:
-        device = gpu.current()
+        device = ws.gpu.current()
         self.stream = Stream(device)
         self._junk = DeviceMemory(device, 4 * device.l2_bytes)
         self._flush()
@@ -154,8 +154,8 @@ def bench(
 
     launches, errors = _build(funcs, references)
     samples: dict[str, list[float]] = {name: [] for name in launches}
-    gpu.synchronize()
-    with gpu.use_stream(watch.stream.handle):
+    ws.gpu.synchronize()
+    with ws.gpu.use_stream(watch.stream.handle):
         floor = measure(lambda: None, 20)
         for index in range(rounds):
             names = list(samples)
@@ -178,7 +178,7 @@ def bench(
         errors=errors,
         timer=timer,
         benchmark_protocol={
-            "gpu": gpu.current().name,
+            "gpu": ws.gpu.current().name,
             "unit": "us",
             "l2_flushed": True,
             "rounds": rounds,

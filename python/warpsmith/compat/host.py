@@ -7,6 +7,7 @@ import ctypes
 from collections.abc import Callable, Mapping
 
 import warpsmith as ws
+from warpsmith._core.expr import Type
 from warpsmith.compat import device
 from warpsmith.layout import fusing_thread_axes
 
@@ -15,7 +16,7 @@ class DataType(str):
     """The name of a dtype, with its width."""
 
     def __init__(self, name: str) -> None:
-        described = ws.T.PrimType(name)
+        described = Type(name)
         self.bits = described.bits
         self.lanes = described.lanes
 

@@ -6,6 +6,7 @@ import warpsmith as ws
 from warpsmith import T, lang, layout
 from warpsmith._core import expr
 from warpsmith.compat import device, host, testing
+from warpsmith.script import cuda
 
 _Members = dict[str, object]
 
@@ -24,7 +25,7 @@ def modules() -> dict[str, _Members]:
     scale_layouts = _some(layout, "sf_smem_layout sf_tmem_layout")
     backend = {
         **library,
-        "op": {"cuda_func_call": T.cuda.func_call},
+        "op": {"cuda_func_call": cuda.func_call},
         "tile_primitive.gemm_async": scale_layouts,
         "tile_primitive.gemm_async.tcgen05": scale_layouts,
         "tile_primitive.tma_utils": _some(
@@ -41,7 +42,7 @@ def modules() -> dict[str, _Members]:
         "tvm.script.tirx": {
             **_all(T),
             "__getattr__": T.__getattr__,
-            "tile": getattr(ws, "Tx", None),
+            "tile": ws.Tx,
         },
         "tvm.target": _some(host, "Target"),
         "tvm.testing": _some(

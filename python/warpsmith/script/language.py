@@ -1,8 +1,10 @@
 """`T`: the names that kernels are written with. docs/language.md describes them."""
 
-# ruff: noqa: E402, F403, F405
+# ruff: noqa: F403, F405
 
 from __future__ import annotations
+
+from typing import Any as _Any
 
 from warpsmith._core.expr import (
     And as And,
@@ -133,13 +135,13 @@ tvm_warp_shuffle_xor = WarpShuffle("cuda.__shfl_xor_sync")
 tvm_warp_activemask = Intrinsic("cuda.__activemask")
 
 
-def __getattr__(name: str) -> DType:
-    """Vector dtypes, such as `T.float32x4`."""
+def __getattr__(name: str) -> _Any:
+    """Vector dtypes, such as `T.float32x4`; and the pools, which are written with `T`."""
+    if name in ("SMEMPool", "TMEMPool"):
+        from warpsmith import lang
+
+        return getattr(lang, name)
     try:
         return DType(name)
     except CompileError:
         raise AttributeError(f"T has no attribute {name!r}") from None
-
-
-# Last, because the library is written with the names above.
-from warpsmith.lang.pools import SMEMPool as SMEMPool, TMEMPool as TMEMPool
