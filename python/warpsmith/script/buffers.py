@@ -11,7 +11,10 @@ from warpsmith._core.buffer import Region
 from warpsmith._core.expr import Expr, Type
 from warpsmith.errors import CompileError
 from warpsmith.layout import tcgen05_atom_layout, wg_local_layout
+from warpsmith.script import views
 from warpsmith.script.builder import Scalar, current
+
+views.add_to_buffer()
 
 __all__ = [
     "Buffer",

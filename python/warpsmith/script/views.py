@@ -206,6 +206,8 @@ def tile(self: Buffer, *splits: Any) -> _Indexer:
     return _Indexer(sum(map(len, factors.values())), finish)
 
 
-for _method in view, local, permute, rearrange, chunk, tile:
-    setattr(Buffer, _method.__name__, _method)
-Buffer.sub = property(sub)
+def add_to_buffer() -> None:
+    """Makes these methods of the compiler's own buffer class."""
+    for method in view, local, permute, rearrange, chunk, tile:
+        setattr(Buffer, method.__name__, method)
+    Buffer.sub = property(sub)
