@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import itertools
 import random
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -28,7 +27,6 @@ _OPERANDS_PER_BATCH = 4000
 class Case:
     """One helper, to be assembled for one target."""
 
-    entry: str
     opcode: str
     helper: Helper
     arch: str
@@ -45,7 +43,7 @@ class Batch:
     def source(self) -> str:
         """A program in which every helper is inlined, with operands that cannot be folded away."""
         # The assembler wants one .cta_group in a kernel.
-        kinds = itertools.groupby(self.cases, lambda c: (c.entry, "cta_group::2" in c.opcode))
+        kinds = itertools.groupby(self.cases, lambda case: "cta_group::2" in case.opcode)
         groups = [group for _, kind in kinds for group in _chunks(kind, _OPERANDS_PER_KERNEL)]
         helpers = [case.helper.source for case in self.cases]
         return "".join([PRELUDE, *helpers, *itertools.starmap(_kernel, enumerate(groups))])
@@ -75,14 +73,16 @@ def plan(entries: Iterable[Entry], sample: int | None = None, seed: int = 0) -> 
             items = [items[i] for i in sorted(rng.sample(range(len(items)), sample))]
         return [make() for make in items]
 
-    by_arch = defaultdict(list)
-    refusals = []
+    batches = []
     for entry in entries:
-        for case in some(list(_accepted(entry))):
-            by_arch[case.arch].append(case)
-        refusals += some([*_against_rules(entry), *_below_floors(entry)])
-    accepted = [c for cases in by_arch.values() for c in _chunks(cases, _OPERANDS_PER_BATCH)]
-    return [*map(Batch, accepted), *(Batch([case]) for case in refusals)]
+        # Entries do not share a program: a neighbour can hide a fault, as a 64-bit cvta does that
+        # of a 32-bit one.
+        accepted = sorted(some(list(_accepted(entry))), key=lambda case: case.arch)
+        for _, cases in itertools.groupby(accepted, lambda case: case.arch):
+            batches += map(Batch, _chunks(cases, _OPERANDS_PER_BATCH))
+        refused = some([*_against_rules(entry), *_below_floors(entry)])
+        batches += [Batch([case]) for case in refused]
+    return batches
 
 
 def run(
@@ -156,7 +156,7 @@ def _is_known_to_nvrtc(form: Form) -> bool:
 
 def _case(form: Form, arch: str, refusal: str = "", **specialization: Any) -> Callable[[], Case]:
     """Renders the helper only if the case is chosen."""
-    return lambda: Case(form.entry.name, form.opcode, form.helper(**specialization), arch, refusal)
+    return lambda: Case(form.opcode, form.helper(**specialization), arch, refusal)
 
 
 def _accepted(entry: Entry) -> Iterator[Callable[[], Case]]:

@@ -132,7 +132,7 @@ def test_a_sample_of_every_entry_agrees_with_the_assembler():
 
 def case(name, arch, refusal=""):
     form = Form(ptx.TABLE[name], ptx.variants(ptx.TABLE[name])[0])
-    return certify.Case(name, form.opcode, form.helper(), arch, refusal)
+    return certify.Case(form.opcode, form.helper(), arch, refusal)
 
 
 def test_certification_names_the_helper_that_does_not_assemble():
