@@ -80,9 +80,9 @@ def PointerType(element_type: Any, storage_scope: str = "") -> Type:
     return Type(element_type, storage_scope)
 
 
-def Var(name: str = "", dtype: Any = "int32") -> Expr:
-    """A free variable of a dtype or pointer type."""
-    return expr.var(name, dtype)
+def Var(name: str = "", dtype: Any = "int32", *, ty: Any = None) -> Expr:
+    """A free variable of a dtype or pointer type. TIRx also calls that `ty`."""
+    return expr.var(name, dtype if ty is None else ty)
 
 
 class Let(NamedTuple):
