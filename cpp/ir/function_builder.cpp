@@ -103,7 +103,11 @@ void FunctionBuilder::attach_else(Block body) {
       make_stmt(block.back()->span, If{branch->condition, branch->then, std::move(body)});
 }
 
-void FunctionBuilder::expect(const Expr& call) { expected_calls_.emplace_back(call, span); }
+void FunctionBuilder::expect(const Expr& call) {
+  // A pure function of an atomic's result does nothing itself; the atomic is expected on its own.
+  if (call->own_effect == Effect::writes || call.dtype().is_void())
+    expected_calls_.emplace_back(call, span);
+}
 
 Function FunctionBuilder::finish(bool verified) {
   if (blocks_.size() > 1) throw CompileError("a loop or an if is still open");

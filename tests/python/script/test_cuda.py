@@ -194,3 +194,9 @@ def test_a_failed_assert_traps():
     with pytest.raises(ws.EmulationError) as error:
         exe.emulate(0)
     assert error.value.kind == "trap"
+
+
+def test_a_reduction_may_be_the_argument_of_a_math_function(run_body):
+    x = np.full(32, 2, "float32")
+    result = run_body("x[tx] = T.sqrt(T.cuda.warp_sum(x[tx]))", threads=32, x=x)
+    assert (result["x"] == 8).all()
