@@ -67,10 +67,11 @@ class ArrayInfo(NamedTuple):
 
     def may_overlap(self, other: ArrayInfo) -> bool:
         """Whether the two arrays reach over some of the same bytes."""
-        (low, high), (other_low, other_high) = self._bounds(), other._bounds()
+        (low, high), (other_low, other_high) = self.bounds(), other.bounds()
         return low < other_high and other_low < high
 
-    def _bounds(self) -> tuple[int, int]:
+    def bounds(self) -> tuple[int, int]:
+        """The address of the lowest byte, and the one after the highest."""
         itemsize = self.itemsize
         low, high = self.address, self.address + itemsize
         for extent, stride in zip(self.shape, self.strides, strict=True):

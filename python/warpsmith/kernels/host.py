@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from warpsmith import arrays, executable, gpu
+from warpsmith.errors import ArgumentError
 from warpsmith.script.function import PrimFunc
 
 
@@ -58,3 +59,36 @@ def allocate(like: Any, shape: Sequence[int], dtype: str) -> Any:
     if isinstance(like, np.ndarray):
         return np.empty(shape, dtype)
     return arrays.empty(shape, dtype, like.__dlpack_device__()[1])
+
+
+def output(
+    function: str,
+    out: Any,
+    like: Any,
+    shape: tuple[int, ...],
+    dtype: str,
+    inputs: Mapping[str, arrays.ArrayInfo],
+    in_place: str = "",
+) -> tuple[Any, arrays.ArrayInfo]:
+    """The caller's `out` or else a new array, with its description.
+
+    `out` may be the very input that `in_place` names, but may overlap no other.
+    """
+    on_host = any(x.device is None for x in inputs.values())
+    if out is None:
+        out = allocate(like, shape, dtype)
+        return out, arrays.describe(out, "out", on_host=on_host)
+    result = arrays.describe(out, "out", on_host=on_host)
+    if (result.dtype, result.shape) != (dtype, shape):
+        raise ArgumentError(
+            f"{function}: 'out' must be {dtype} of shape {shape}, "
+            f"but is {result.dtype} of shape {result.shape}"
+        )
+    if 0 in shape:
+        return out, result
+    if any(n > 1 and stride == 0 for n, stride in zip(shape, result.strides, strict=True)):
+        raise ArgumentError(f"{function}: 'out' is a broadcast view, with strides {result.strides}")
+    for name, x in inputs.items():
+        if result.may_overlap(x) and (name, x) != (in_place, result):
+            raise ArgumentError(f"{function}: 'out' overlaps '{name}': give it memory of its own")
+    return out, result

@@ -1,0 +1,96 @@
+"""The softmax of rows that arrive a block at a time, in wgmma's accumulators.
+
+A thread holds two rows, eight apart, and shares each with three neighbours. Its element i lies in
+row `i // 2 % 2`, and in column `i // 4 * 8 + i % 2` after its first.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+from warpsmith import T
+
+WARP = T.uint32(0xFFFFFFFF)
+# Weights may grow to 2 ** HEADROOM before a row is rescaled, which float16 holds with ease.
+HEADROOM = 8.0
+
+
+def fold(combine: Any, scores: Any, row: Any) -> Any:
+    """Combines this thread's elements of a row, in two chains that hide each other's latency."""
+    quads = range(0, scores.shape[0], 4)
+    chains = [
+        functools.reduce(combine, (scores[quad + 2 * row + i] for quad in quads)) for i in (0, 1)
+    ]
+    return combine(*chains)
+
+
+@T.meta_class
+class OnlineSoftmax:
+    """Turns scores into weights, 2 ** (score * scale - shift), and keeps their total.
+
+    Any shift gives the same result in the end, so it follows the row's maximum only when that
+    has outgrown it by HEADROOM. After the first block this is rare, and most blocks cost neither
+    shuffles nor a rescaling of the output.
+    """
+
+    def __init__(self, scores: Any, scale: Any) -> None:
+        self.scores, self.scale = scores, scale
+        self.shift = T.alloc_local((2,), "float32")
+        self.total = T.alloc_local((2,), "float32")  # of this thread's columns
+        self.correction = T.alloc_local((2,), "float32")  # what the old weights have shrunk by
+        self.has_shifted = T.local_scalar("bool")
+
+    @T.inline
+    def mask(self, seen: Any) -> None:
+        """Hides, in each row, the columns from `seen[row]` on, counted from this thread's first."""
+        for i in T.unroll(self.scores.shape[0]):
+            hidden: T.let = i // 4 * 8 + i % 2 >= seen[i // 2 % 2]
+            self.scores[i] = T.Select(hidden, T.float32("-inf"), self.scores[i])
+
+    @T.inline
+    def start(self) -> None:
+        """Takes a row's first block."""
+        for row in T.unroll(2):
+            top = T.cuda.warp_max(fold(T.max, self.scores, row), 4)
+            # A finite shift, since the first block may be hidden whole and inf - inf is NaN.
+            self.shift[row] = T.max(top * self.scale, T.min_value("float32"))
+            self._weigh(row)
+            self.total[row] = fold(operator.add, self.scores, row)
+
+    @T.inline
+    def extend(self) -> None:
+        """Takes a later block. If it `has_shifted`, sums by the earlier weights need `correct`."""
+        top = T.alloc_local((2,), "float32")
+        for row in T.unroll(2):
+            top[row] = fold(T.max, self.scores, row)
+        excess = [T.fma(top[row], self.scale, -self.shift[row]) for row in range(2)]
+        self.has_shifted = T.cuda.any_sync(WARP, T.max(*excess) > HEADROOM) != 0
+        if self.has_shifted:
+            for row in T.unroll(2):
+                shift = T.max(self.shift[row], T.cuda.warp_max(top[row], 4) * self.scale)
+                T.ptx.ex2.approx.ftz.f32(self.correction[row], self.shift[row] - shift)
+                self.shift[row] = shift
+                self.total[row] *= self.correction[row]
+        for row in T.unroll(2):
+            self._weigh(row)
+            self.total[row] += fold(operator.add, self.scores, row)
+
+    @T.inline
+    def correct(self, sums: Any) -> None:
+        """Brings sums that were weighted before the last block to the present shift."""
+        for i in T.unroll(sums.shape[0]):
+            sums[i] *= self.correction[i // 2 % 2]
+
+    @T.inline
+    def finish(self, factor: Any) -> None:
+        """Gives what each row's weighted sums are to be multiplied by."""
+        for row in T.unroll(2):
+            T.ptx.rcp.approx.ftz.f32(factor[row], T.cuda.warp_sum(self.total[row], 4))
+
+    @T.inline
+    def _weigh(self, row: Any) -> None:
+        for i in T.unroll(self.scores.shape[0] // 2):
+            score = T.meta_var(self.scores[i // 2 * 4 + 2 * row + i % 2])
+            T.ptx.ex2.approx.ftz.f32(score, T.fma(score, self.scale, -self.shift[row]))

@@ -1,0 +1,41 @@
+"""Arrays as rows of vectors: 16 bytes at a time where they allow it, else one element."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from warpsmith import T
+from warpsmith.arrays import ArrayInfo
+
+
+def common_lanes(*arrays: ArrayInfo) -> int:
+    """How many elements make a vector: 16 bytes of the first array, if every row is whole ones."""
+    lanes = 16 // arrays[0].itemsize
+    return lanes if all(_has_whole_vectors(x, lanes) for x in arrays) else 1
+
+
+def _has_whole_vectors(x: ArrayInfo, lanes: int) -> bool:
+    pitches = [stride for n, stride in zip(x.shape[:-1], x.strides[:-1], strict=True) if n > 1]
+    counts = (x.shape[-1], x.address // x.itemsize, *pitches)
+    return x.strides[-1] == 1 and all(count % lanes == 0 for count in counts)
+
+
+def match_rows(handle: Any, shape: Sequence[Any], dtype: str, lanes: int) -> Any:
+    """An array of any strides, except that several `lanes` need contiguous rows."""
+    pitches = [T.int64() for _ in shape[:-1]]
+    return T.match_buffer(handle, shape, dtype, strides=(*pitches, 1 if lanes > 1 else T.int64()))
+
+
+def row_of(X: Any, index: Sequence[Any], lanes: int) -> Any:
+    """The row X[*index], which starts at a whole vector."""
+    # Rounding down changes nothing, but shows the compiler that wide accesses are aligned.
+    start = (
+        sum(i * (pitch // lanes) for i, pitch in zip(index, X.strides[:-1], strict=True)) * lanes
+    )
+    return T.decl_buffer(X.shape[-1:], X.dtype, X.data, X.strides[-1:], start, layout=None)
+
+
+def vector_type(dtype: str, lanes: int) -> str:
+    """Such as "bfloat16x8"."""
+    return f"{dtype}x{lanes}" if lanes > 1 else dtype

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+import warpsmith as ws
+
+
+def on_gpu(x):
+    """The same view of a copy of the memory behind `x`."""
+    if not isinstance(x, np.ndarray):
+        return x
+    whole = x if x.base is None else x.base
+    assert x.ctypes.data == whole.ctypes.data, "a ws.Tensor has no offset"
+    memory = ws.tensor(whole.ravel("K"))._memory
+    return ws.Tensor(memory, x.dtype, x.shape, [stride // x.itemsize for stride in x.strides])
+
+
+@pytest.fixture
+def call(device):
+    """Calls a library function on NumPy arrays, in the emulator with its checks on or on the GPU."""
+
+    def run(function, *args, **options):
+        if device.emulated:
+            return function(*args, emulate="sm_90a", **options)
+        if function is ws.kernels.attention and ws.gpu.current().arch != "sm_90a":
+            pytest.skip("needs a Hopper GPU")
+        copies = {id(x): on_gpu(x) for x in (*args, *options.values())}
+        named = {name: copies[id(x)] for name, x in options.items()}
+        return function(*(copies[id(x)] for x in args), **named).numpy()
+
+    return run

@@ -1,0 +1,139 @@
+"""Attention against its definition in float64."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import warpsmith as ws
+from warpsmith.kernels import attention, host
+from warpsmith.kernels.flash.hopper import hopper_attention
+from warpsmith.kernels.flash.tiling import choose_tiling
+
+BF16, F16 = "bfloat16", "float16"
+ROUNDING = {BF16: 2**-8, F16: 2**-11}
+
+
+def normal(*shape, dtype=BF16, seed=0, deviation=1):
+    return np.random.default_rng([seed, *shape]).normal(0, deviation, shape).astype(dtype)
+
+
+def operands(batches, heads, kv_heads, length, kv_length, size, dtype=BF16):
+    q = normal(batches, heads, length, size, dtype=dtype, deviation=2)
+    k, v = (normal(batches, kv_heads, kv_length, size, dtype=dtype, seed=i) for i in (1, 2))
+    return q, k, v
+
+
+def assert_attends(actual, q, k, v, causal=False, scale=None):
+    assert (actual.dtype, actual.shape) == (q.dtype, q.shape)
+    k, v = (x.astype("float64").repeat(q.shape[1] // x.shape[1], axis=1) for x in (k, v))
+    scores = q.astype("float64") @ k.swapaxes(2, 3) * (scale or q.shape[3] ** -0.5)
+    if causal:
+        scores = np.where(np.tri(*scores.shape[2:], dtype=bool), scores, -np.inf)
+    weights = np.exp(scores - scores.max(axis=3, keepdims=True))
+    weights /= weights.sum(axis=3, keepdims=True)
+    # The weights are rounded once, and so is the result.
+    bound = 2 * ROUNDING[q.dtype.name] * (weights @ abs(v)) + 1e-6
+    np.testing.assert_array_less(abs(actual.astype("float64") - weights @ v), bound)
+
+
+@pytest.fixture(autouse=True)
+def few_multiprocessors(monkeypatch):
+    """A GPU too then gives each CTA several tiles."""
+    machine = host.machine
+    monkeypatch.setattr(
+        host, "machine", lambda *args: dataclasses.replace(machine(*args), multiprocessors=4)
+    )
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(
+    "batches, heads, kv_heads, length, kv_length, size",
+    [
+        (1, 1, 1, 1, 1, 128),
+        (2, 2, 1, 256, 256, 128),
+        (1, 3, 3, 301, 301, 128),
+        (3, 4, 2, 17, 17, 128),
+        (1, 2, 1, 70, 515, 128),
+        (1, 2, 2, 400, 129, 128),
+        (1, 3, 1, 555, 555, 64),
+        (2, 3, 3, 130, 50, 64),
+    ],
+)
+def test_any_length_and_grouping_of_heads(
+    call, batches, heads, kv_heads, length, kv_length, size, causal
+):
+    q, k, v = operands(batches, heads, kv_heads, length, kv_length, size)
+    assert_attends(call(attention, q, k, v, causal, out=np.full_like(q, np.nan)), q, k, v, causal)
+
+
+def test_float16_with_a_scale_of_its_own(call):
+    q, k, v = operands(1, 4, 2, 250, 250, 64, F16)
+    assert_attends(call(attention, q, k, v, causal=True, scale=0.3), q, k, v, True, 0.3)
+
+
+@pytest.mark.parametrize("slope", [-3, -0.03, 3])
+def test_scores_that_climb_or_fall_from_block_to_block(call, slope):
+    q, k, v = operands(1, 1, 1, 250, 700, 64, F16)
+    q[..., 0], k[..., 0] = 8, slope * np.arange(700)
+    assert_attends(call(attention, q, k, v, causal=True), q, k, v, causal=True)
+
+
+def test_heads_may_be_interleaved_in_memory(call):
+    q, k, v, out = (normal(2, 150, 3, 128, seed=i).transpose(0, 2, 1, 3) for i in range(4))
+    assert_attends(call(attention, q, k, v, out=out), q, k, v)
+
+
+def test_keys_may_be_broadcast_over_the_batch(call):
+    q, k, v = operands(3, 2, 2, 40, 40, 128)
+    k, v = (np.broadcast_to(x[:1], x.shape) for x in (k, v))
+    assert_attends(call(attention, q, k, v), q, k, v)
+
+
+def test_rows_after_the_last_query_are_left_alone():
+    q, k, v = operands(1, 2, 2, 100, 100, 128)
+    whole = np.full((1, 2, 128, 128), 7, BF16)
+    attention(q, k, v, out=whole[:, :, :100], emulate="sm_90a")
+    assert_attends(whole[:, :, :100], q, k, v)
+    assert (whole[:, :, 100:] == 7).all()
+
+
+def test_no_queries_give_an_empty_result():
+    assert attention(*operands(2, 2, 1, 0, 0, 64), emulate="sm_90a").shape == (2, 2, 0, 64)
+
+
+@pytest.mark.parametrize("size, length", [(128, 256), (64, 555)])
+@pytest.mark.parametrize("causal", [False, True])
+def test_the_assembler_neither_spills_nor_serialises(size, length, causal):
+    tiling = choose_tiling(size, length)
+    kernel = hopper_attention.specialize(dtype=BF16, size=size, causal=causal, tiling=tiling)
+    resources = ws.compile(kernel, "sm_90a").resources
+    assert (resources.spill_bytes, resources.warnings) == (0, [])
+
+
+Q, K, V = operands(2, 4, 2, 8, 8, 64)
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        ({"k": K.astype(F16)}, "hold bfloat16, float16 and bfloat16"),
+        ({"q": Q[0]}, r"but they are \(4, 8, 64\)"),
+        ({"v": V[:, :, :7]}, r"and \(2, 2, 7, 64\)"),
+        ({"q": Q[..., :32], "k": K[..., :32], "v": V[..., :32]}, "64 or 128, not 32"),
+        ({"q": Q[:, :3]}, "the 3 heads of 'q' cannot share the 2"),
+        ({"k": K[:, :, :0], "v": V[:, :, :0]}, "no key"),
+        (
+            {"v": normal(2, 2, 8, 65)[..., 1:]},
+            "rows of 'v' must be contiguous and start at multiples of 16",
+        ),
+        ({"k": K[:, :, ::-1]}, "rows of 'k' .* in rising order"),
+        ({"out": Q}, "'out' overlaps 'q'"),
+        ({"out": np.empty_like(K)}, r"'out' must be bfloat16 of shape \(2, 4, 8, 64\)"),
+        ({"scale": -1.0}, "positive"),
+        ({"emulate": "sm_80"}, "needs sm_90a"),
+    ],
+)
+def test_a_refusal_says_what_is_wrong(arguments, message):
+    with pytest.raises(ws.ArgumentError, match=message):
+        attention(**{"q": Q, "k": K, "v": V, "emulate": "sm_90a", **arguments})
