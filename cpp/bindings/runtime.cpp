@@ -20,7 +20,13 @@ void bind_compiler(py::module_& module) {
       .def_readonly("ptx", &Binary::ptx)
       .def_readonly("log", &Binary::log);
   py::class_<DiskCache>(module, "DiskCache")
-      .def(py::init<std::string, uint64_t, std::string>(), "directory"_a, "capacity"_a, "build"_a);
+      .def(py::init<std::string, uint64_t, std::string>(), "directory"_a, "capacity"_a, "build"_a)
+      // A note is an entry with a log and no code.
+      .def("store_note", [](const DiskCache& cache, const std::string& key,
+                            std::string text) { cache.store(key, {.log = std::move(text)}); })
+      .def("load_note", [](const DiskCache& cache, const std::string& key) {
+        return cache.load(key).value_or(Binary{}).log;
+      });
   py::class_<Nvrtc>(module, "Nvrtc")
       .def(py::init<std::string>(), "path"_a)
       .def("version", &Nvrtc::version)

@@ -12,7 +12,7 @@ namespace ws::runtime {
   F(cuDeviceGetCount) F(cuDeviceGet) F(cuDeviceGetName) F(cuDeviceGetAttribute) \
   F(cuDevicePrimaryCtxRetain) F(cuCtxGetDevice) F(cuCtxPushCurrent) F(cuCtxPopCurrent) \
   F(cuCtxSynchronize) F(cuThreadExchangeStreamCaptureMode) \
-  F(cuMemAlloc) F(cuMemFree) F(cuMemcpyHtoDAsync) F(cuMemcpyDtoH) F(cuMemsetD8Async) \
+  F(cuMemAlloc) F(cuMemFree) F(cuMemcpyAsync) F(cuMemsetD8Async) \
   F(cuLibraryLoadData) F(cuLibraryGetKernel) F(cuKernelGetAttribute) F(cuKernelSetAttribute) \
   F(cuKernelGetParamInfo) F(cuTensorMapEncodeTiled) F(cuLaunchKernelEx) \
   F(cuStreamCreate) F(cuStreamDestroy) F(cuStreamSynchronize) \

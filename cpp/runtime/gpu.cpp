@@ -55,6 +55,11 @@ CUcontext primary_context(const Gpu& gpu) {
   return context;
 }
 
+void copy_now(CUdeviceptr to, CUdeviceptr from, uint64_t bytes, const char* action) {
+  check(driver().cuMemcpyAsync(to, from, bytes, nullptr), action);
+  check(driver().cuStreamSynchronize(nullptr), action);
+}
+
 }  // namespace
 
 int Gpu::count() { return static_cast<int>(all_gpus().size()); }
@@ -114,15 +119,14 @@ DeviceMemory::~DeviceMemory() {
 void DeviceMemory::upload(const void* source) const {
   if (bytes_ == 0) return;
   const ContextScope scope(gpu_);
-  check(driver().cuMemcpyHtoDAsync(address_, source, bytes_, nullptr), "copy to the GPU");
-  check(driver().cuStreamSynchronize(nullptr), "copy to the GPU");
+  copy_now(address_, reinterpret_cast<CUdeviceptr>(source), bytes_, "copy to the GPU");
 }
 
 void DeviceMemory::download(void* destination) const {
   if (bytes_ == 0) return;
   const ContextScope scope(gpu_);
   gpu_.synchronize();
-  check(driver().cuMemcpyDtoH(destination, address_, bytes_), "copy from the GPU");
+  copy_now(reinterpret_cast<CUdeviceptr>(destination), address_, bytes_, "copy from the GPU");
 }
 
 void DeviceMemory::clear(CUstream stream) const {

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from warpsmith.script.primitives import Tx
     from warpsmith.script.text import from_source
     from warpsmith.tensor_map import TensorMap
+    from warpsmith.tuning import autotune
 
 __all__ = [
     "ArgumentError",
@@ -32,6 +33,7 @@ __all__ = [
     "Tx",
     "__version__",
     "assert_structural_equal",
+    "autotune",
     "bench",
     "cache",
     "compile",
@@ -58,6 +60,7 @@ _HOMES = {
     "TensorMap": "tensor_map",
     "Tx": "script.primitives",
     "assert_structural_equal": "script.function",
+    "autotune": "tuning",
     "compile": "executable",
     "empty": "arrays",
     "from_source": "script.text",

@@ -39,8 +39,7 @@ int cuGetErrorString(int code, const char** text) { return *text = "fake error",
 
 int cuMemAlloc_v2(void** address, size_t bytes) { return posix_memalign(address, 256, bytes); }
 int cuMemFree_v2(void* address) { return free(address), 0; }
-int cuMemcpyHtoDAsync_v2(void* to, void* from, size_t bytes) { return memcpy(to, from, bytes), 0; }
-int cuMemcpyDtoH_v2(void* to, void* from, size_t bytes) { return memcpy(to, from, bytes), 0; }
+int cuMemcpyAsync(void* to, void* from, size_t bytes) { return memcpy(to, from, bytes), 0; }
 
 int cuLibraryLoadData(uintptr_t* library) { return *library = ++record.loads, 0; }
 int cuLaunchKernelEx(const struct Config* config, void* kernel, void** parameters) {

@@ -1,0 +1,226 @@
+"""`ws.autotune`: finds the fastest values of a kernel's `T.constexpr` parameters by trying them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import os
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress
+
+from warpsmith import arrays, cache, gpu, nvrtc
+from warpsmith._core.runtime import DeviceMemory
+from warpsmith.bench import bench
+from warpsmith.errors import ArgumentError, CompileError
+from warpsmith.executable import Executable, compile
+from warpsmith.script.decorators import Jit
+from warpsmith.script.function import PrimFunc
+from warpsmith.tensor_map import TensorMap
+
+__all__ = ["Tuned", "autotune"]
+
+Config = dict[str, Any]
+Space = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Any]]
+
+
+class _Winner(NamedTuple):
+    config: Config
+    executable: Executable
+
+
+def autotune(
+    space: Space,
+    *,
+    key: Callable[..., Hashable] | None = None,
+    cost: Callable[..., float] | None = None,
+    arch: str | None = None,
+    fast_math: bool = False,
+) -> Callable[[Jit], Tuned]:
+    """Decorates a `@T.jit` kernel, so that a call launches the best configuration in `space`.
+
+    `space` is a list of dictionaries of constants, or a dictionary of lists to try in every
+    combination. The search is made once for each GPU model and `key(*args)`, by default the arrays'
+    dtypes, shapes and strides, and its winner is kept in the kernel cache. The best is the one with
+    the least device time or, if it is given, the least `cost(executable, *args)`. `arch` and
+    `fast_math` are those of `ws.compile`.
+    """
+    configs = _expand(space)
+    return lambda kernel: Tuned(kernel, configs, key or _layouts, cost, arch, fast_math)
+
+
+class Tuned:
+    """A kernel that `ws.autotune` has decorated. A call passes the other constants by keyword."""
+
+    def __init__(
+        self,
+        kernel: Jit,
+        configs: list[Config],
+        key: Callable[..., Hashable],
+        cost: Callable[..., float] | None,
+        arch: str | None,
+        fast_math: bool,
+    ) -> None:
+        if not isinstance(kernel, Jit):
+            raise TypeError(f"ws.autotune takes a @T.jit kernel, not {type(kernel).__name__}")
+        functools.update_wrapper(self, kernel, updated=())
+        self.kernel = kernel
+        self._configs, self._key, self._cost = configs, key, cost
+        self._arch, self._fast_math = arch, fast_math
+        self._winners: dict[Hashable, _Winner] = {}
+
+    def __call__(self, *args: Any, **constants: Any) -> None:
+        """Launches the best configuration for these arguments."""
+        self._winner(args, constants).executable(*args)
+
+    def best(self, *args: Any, **constants: Any) -> Config:
+        """The constants that a call with these arguments would use. Arrays keep their contents."""
+        return dict(self._winner(args, constants).config)
+
+    def _winner(self, args: Sequence[Any], constants: Config) -> _Winner:
+        place = next((x.device for x in _arrays(args)), None)
+        # By their text, since 1, 1.0 and True are equal but make different kernels.
+        case = place, self._key(*args), repr(constants)
+        if case not in self._winners:
+            self._winners[case] = self._recall_or_search(args, constants, place)
+        return self._winners[case]
+
+    def _recall_or_search(
+        self, args: Sequence[Any], constants: Config, place: int | None
+    ) -> _Winner:
+        if place is None and self._cost is None:
+            raise ArgumentError(
+                "ws.autotune times kernels on GPU arrays; without any, give it cost="
+            )
+        device = None if place is None else gpu.Gpu.at(place)
+        arch = self._arch or (device.arch if device else None)
+        search = _Search(self.kernel, self._configs, constants)
+        build = functools.partial(compile, arch=arch, fast_math=self._fast_math)
+
+        # The kernels' own text is in the key, so that any edit, even to a global, is a new search.
+        facts = (
+            (device and device.name, arch, self._fast_math, nvrtc.version()),
+            (self._key(*args), getattr(self._cost, "__qualname__", None)),
+            [(index, kernel.script()) for index, kernel in search.kernels.items()],
+        )
+        name = f"autotune {hashlib.sha256(repr(facts).encode()).hexdigest()}"
+        disk = cache._open()
+        if disk and (kept := disk.load_note(name)):
+            return _Winner(self._configs[int(kept)], build(search.kernels[int(kept)]))
+        with _preserved(args):
+            index, executable = search.run(
+                build, lambda exe: (self._cost or _device_time)(exe, *args)
+            )
+        if disk:
+            disk.store_note(name, str(index))
+        return _Winner(self._configs[index], executable)
+
+
+class _Search:
+    """Tries configurations, passing over those that are refused."""
+
+    def __init__(self, kernel: Jit, configs: list[Config], constants: Config) -> None:
+        self._name, self._configs = kernel.__wrapped__.__name__, configs  # type: ignore[attr-defined]
+        self._refusals: dict[int, ValueError] = {}
+        self.kernels: dict[int, PrimFunc] = {}
+        for index, config in enumerate(configs):
+            if tuned := sorted(config.keys() & constants.keys()):
+                raise TypeError(f"{self._name}: {tuned[0]} is being tuned, so a call cannot set it")
+            with self._passing_over(index):
+                self.kernels[index] = kernel.specialize(**constants, **config)
+
+    def run(
+        self, build: Callable[[PrimFunc], Executable], cost: Callable[[Executable], float]
+    ) -> tuple[int, Executable]:
+        """The number of the cheapest configuration, and its executable."""
+        console = Console(stderr=True)
+        built: dict[int, Executable] = {}
+        costs: dict[int, float] = {}
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+            # NVRTC runs without the interpreter's lock, so threads are enough.
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                jobs = {index: pool.submit(build, kernel) for index, kernel in self.kernels.items()}
+                for index in progress.track(jobs, description=f"compiling {self._name}"):
+                    with self._passing_over(index):
+                        built[index] = jobs[index].result()
+            for index in progress.track(built, description=f"measuring {self._name}"):
+                with self._passing_over(index):
+                    costs[index] = cost(built[index])
+        if not costs:
+            raise self._refusals[0]
+        best = min(costs, key=costs.__getitem__)
+        console.out(self._summary(best, costs), highlight=False)
+        return best, built[best]
+
+    def _summary(self, best: int, costs: dict[int, float]) -> str:
+        lines = [
+            f"{self._name}: {self._label(best)} is the best of {len(costs)}, at {costs[best]:.4g}"
+        ]
+        for index, error in sorted(self._refusals.items()):
+            lines.append(f"  passed over {self._label(index)}: {getattr(error, 'cause', error)}")
+        return "\n".join(lines)
+
+    def _label(self, index: int) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self._configs[index].items())
+
+    @contextlib.contextmanager
+    def _passing_over(self, index: int) -> Iterator[None]:
+        try:
+            yield
+        except (CompileError, ArgumentError) as error:
+            self._refusals[index] = error
+
+
+def _expand(space: Space) -> list[Config]:
+    if isinstance(space, Mapping):
+        for name, values in space.items():
+            if isinstance(values, str) or not isinstance(values, Sequence):
+                raise TypeError(f"ws.autotune needs a list of values for {name}, not {values!r}")
+        space = [dict(zip(space, row, strict=True)) for row in itertools.product(*space.values())]
+    if not isinstance(space, Sequence) or not all(isinstance(each, Mapping) for each in space):
+        raise TypeError('ws.autotune takes what to try, as in @ws.autotune({"TILE": [64, 128]})')
+    if not any(space):
+        raise ValueError("ws.autotune has no configuration to try")
+    return [dict(config) for config in space]
+
+
+def _arrays(args: Sequence[Any]) -> list[arrays.ArrayInfo]:
+    """The arrays among the arguments, also those behind tensor maps."""
+    found = (arg.array if isinstance(arg, TensorMap) else arg for arg in args)
+    return [
+        arrays.describe(x, f"argument {number}", on_host=isinstance(x, np.ndarray))
+        for number, x in enumerate(found, 1)
+        if hasattr(x, "__dlpack__")
+    ]
+
+
+def _layouts(*args: Any) -> Hashable:
+    return tuple((x.dtype, x.shape, x.strides, x.address % 16) for x in _arrays(args))
+
+
+def _device_time(executable: Executable, *args: Any) -> float:
+    timings = bench({"": lambda: executable(*args)}, rounds=3, warmup=2, repeat=10)
+    return float(timings["impls"][""])
+
+
+@contextlib.contextmanager
+def _preserved(args: Sequence[Any]) -> Iterator[None]:
+    """Undoes what trial launches do to arrays, so that a kernel which updates one does so once."""
+    with contextlib.ExitStack() as stack:
+        for x in _arrays(args):
+            if x.device is not None and all(x.shape):
+                low, high = x.bounds()
+                backup = DeviceMemory(gpu.Gpu.at(x.device), high - low)
+                backup.gpu.synchronize()
+                backup.upload(low)
+                stack.callback(backup.download, low)
+        for array in args:
+            if isinstance(array, np.ndarray) and array.flags.writeable:
+                stack.callback(np.copyto, array, array.copy())
+        yield

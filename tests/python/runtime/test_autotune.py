@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+import warpsmith as ws
+from warpsmith import T
+
+
+@T.jit
+def add_one(
+    X: T.Buffer(("n",), "float32"),
+    *,
+    THREADS: T.constexpr,
+    EACH: T.constexpr = 1,
+    STEP: T.constexpr = 1.0,
+):
+    T.static_assert(EACH > 0, "a thread needs something to do")
+    T.device_entry()
+    cta = T.cta_id([T.ceildiv(X.shape[0], THREADS * EACH)])
+    thread = T.thread_id([THREADS])
+    for i in T.unroll(EACH):
+        at = (cta * EACH + i) * THREADS + thread
+        if at < X.shape[0]:
+            X[at] += STEP
+
+
+@pytest.fixture(autouse=True)
+def fresh_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("WARPSMITH_CACHE_DIR", str(tmp_path))
+
+
+@pytest.fixture
+def trials():
+    return []
+
+
+@pytest.fixture
+def tune(trials):
+    """Tunes `add_one` for a cost that needs no GPU: the fewer stores in its PTX, the better."""
+
+    def stores(executable, x):
+        trials.append(executable)
+        executable.emulate(x)
+        return executable.ptx.count("st.global")
+
+    return lambda space, **options: ws.autotune(space, cost=stores, arch="sm_80", **options)(
+        add_one
+    )
+
+
+def zeros(count=100):
+    return np.zeros(count, "float32")
+
+
+def test_every_combination_is_tried_and_the_cheapest_wins(tune, trials, capsys):
+    x = zeros()
+    assert tune({"THREADS": [32, 64], "EACH": [3, 2, 4]}).best(x) == {"THREADS": 32, "EACH": 2}
+    assert len(trials) == 6
+    assert not x.any()
+    assert "add_one: THREADS=32, EACH=2 is the best of 6" in capsys.readouterr().err
+
+
+def test_the_winner_is_remembered_on_disk(tune, trials):
+    space = [{"THREADS": 32, "EACH": 2}, {"THREADS": 64}]
+    assert tune(space).best(zeros()) == tune(space).best(zeros()) == {"THREADS": 64}
+    assert len(trials) == 2
+
+
+def test_another_shape_constant_or_space_is_a_new_search(tune, trials):
+    tuned = tune({"THREADS": [32]})
+    for count, step in [(100, 1.0), (100, 1.0), (101, 1.0), (100, 2.0)]:
+        tuned.best(zeros(count), STEP=step)
+    tune({"THREADS": [64]}).best(zeros())
+    assert len(trials) == 4
+
+
+def test_a_key_says_which_calls_share_a_winner(tune, trials):
+    tuned = tune({"THREADS": [32]}, key=lambda x: len(x).bit_length())
+    for count in (100, 101, 200):
+        tuned.best(zeros(count))
+    assert len(trials) == 2
+
+
+def test_refused_configurations_are_passed_over_and_named(tune, capsys):
+    assert tune({"THREADS": [2048, 32], "EACH": [0, 1]}).best(zeros()) == {"THREADS": 32, "EACH": 1}
+    report = capsys.readouterr().err
+    assert "passed over THREADS=32, EACH=0: static assertion failed: a thread needs" in report
+    assert "passed over THREADS=2048, EACH=1" in report
+
+
+def test_if_all_are_refused_the_first_error_is_raised(tune):
+    with pytest.raises(ws.CompileError, match="a thread needs something to do"):
+        tune({"THREADS": [32], "EACH": [0, -1]}).best(zeros())
+
+
+@pytest.mark.parametrize(
+    "misuse, error, message",
+    [
+        (lambda: ws.autotune(add_one), TypeError, "what to try"),
+        (lambda: ws.autotune({"THREADS": 32}), TypeError, "a list of values for THREADS"),
+        (lambda: ws.autotune({"THREADS": []}), ValueError, "no configuration"),
+        (lambda: ws.autotune({"THREADS": [32]})(print), TypeError, "takes a @T.jit kernel"),
+        (lambda: ws.autotune({"THREADS": [32]})(add_one)(zeros()), ws.ArgumentError, "GPU arrays"),
+    ],
+)
+def test_misuse_is_explained(misuse, error, message):
+    with pytest.raises(error, match=message):
+        misuse()
+
+
+def test_a_call_cannot_set_what_is_being_tuned(tune):
+    with pytest.raises(TypeError, match="THREADS is being tuned"):
+        tune({"THREADS": [32]}).best(zeros(), THREADS=64)
+
+
+@pytest.mark.gpu
+def test_a_kernel_that_updates_an_array_does_so_once_while_it_is_timed():
+    tuned = ws.autotune({"THREADS": [1, 256], "EACH": [4]})(add_one)
+    x = ws.tensor(zeros(1 << 22))
+    tuned(x)
+    tuned(x, STEP=2.0)
+    assert (x.numpy() == 3).all()
+    assert tuned.best(x) == {"THREADS": 256, "EACH": 4}
