@@ -11,7 +11,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# Only the emulator's inner loops repay the time that an optimising build takes.
+# Only the emulator's inner loops and the launch path repay the time that an optimising build takes.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
@@ -55,8 +55,10 @@ warpsmith_folder(codegen lower)
 warpsmith_folder(emulator arch)
 warpsmith_folder(runtime codegen emulator)
 
-file(GLOB_RECURSE emulator_sources CONFIGURE_DEPENDS "cpp/emulator/*.cpp")
-set_source_files_properties(${emulator_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2>")
+file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS "cpp/emulator/*.cpp")
+list(APPEND hot_sources cpp/lower/host_program.cpp cpp/lower/launch_plan.cpp cpp/lower/signature.cpp
+  cpp/runtime/gpu_kernel.cpp cpp/bindings/arguments.cpp)
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2>")
 target_include_directories(ws_runtime SYSTEM PUBLIC ${CUDA_HEADERS} ${DLPACK_HEADERS})
 target_link_libraries(ws_runtime PUBLIC ${CMAKE_DL_LIBS} Threads::Threads)
 

@@ -118,12 +118,12 @@ void bind_streams(py::module_& module) {
              [](uintptr_t stream) { fallback_stream() = reinterpret_cast<CUstream>(stream); });
 }
 
-void launch_bytes(const GpuKernel& kernel, const std::vector<std::string>& values, lower::Dim3 grid,
+void launch_bytes(const GpuKernel& kernel, std::vector<std::string> values, lower::Dim3 grid,
                   lower::Dim3 block, lower::Dim3 cluster, uint32_t shared_bytes) {
-  std::vector<std::span<const std::byte>> parameters;
+  std::vector<void*> parameters;
   std::vector<size_t> sizes;
-  for (const std::string& value : values) {
-    parameters.push_back(std::as_bytes(std::span(value)));
+  for (std::string& value : values) {
+    parameters.push_back(value.data());
     sizes.push_back(value.size());
   }
   if (const std::vector<size_t> wanted = kernel.parameter_bytes(); sizes != wanted) {
@@ -133,7 +133,7 @@ void launch_bytes(const GpuKernel& kernel, const std::vector<std::string>& value
   }
   const lower::LaunchShape shape{
       .grid = grid, .block = block, .cluster = cluster, .dynamic_shared_bytes = shared_bytes};
-  GpuDevice(kernel, fallback_stream()).launch({.shape = shape, .parameters = parameters});
+  GpuDevice(kernel, fallback_stream()).launch({shape, parameters, sizes});
 }
 
 }  // namespace

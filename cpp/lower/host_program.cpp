@@ -182,15 +182,9 @@ HostProgram::Frame HostProgram::new_frame() const {
   return {std::vector<int64_t>(holds_size_.size()), std::vector<TensorMap>(maps_.size())};
 }
 
-int64_t HostProgram::evaluate(Value value, const Frame& frame) const {
-  const Node& node = nodes_[value];
+int64_t HostProgram::evaluate_operation(const Node& node, const Frame& frame) const {
   const auto arg = [&](int i) { return evaluate(node.args[i], frame); };
   switch (node.op) {
-    case Op::Int:
-    case Op::Float:
-      return node.word;
-    case Op::Var:
-      return frame.words[node.word];
     case Op::And:
       return arg(0) != 0 && arg(1) != 0;
     case Op::Or:

@@ -43,7 +43,11 @@ class HostProgram {
 
   [[nodiscard]] Frame new_frame() const;
   // These throw ArgumentError for a division by zero, an overflow or an illegal tensor map.
-  [[nodiscard]] int64_t evaluate(Value value, const Frame& frame) const;
+  [[nodiscard]] int64_t evaluate(Value value, const Frame& frame) const {
+    const Node& node = nodes_[value];
+    if (node.op == Op::Int || node.op == Op::Float) return node.word;
+    return node.op == Op::Var ? frame.words[node.word] : evaluate_operation(node, frame);
+  }
   void run(Frame& frame) const;
 
  private:
@@ -77,6 +81,7 @@ class HostProgram {
   Step compile_encoding(const ir::EncodeTensorMap& encoding);
   Step assignment(Slot slot, const Expr& value);
 
+  [[nodiscard]] int64_t evaluate_operation(const Node& node, const Frame& frame) const;
   [[nodiscard]] int64_t evaluate_binary(const Node& node, const Frame& frame) const;
   Flow run(const std::vector<Step>& steps, Frame& frame) const;
   [[noreturn]] void refuse(const Step& assertion, const Frame& frame) const;

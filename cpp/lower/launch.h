@@ -25,7 +25,8 @@ struct LaunchShape {
 // One checked launch. It views the launch plan's scratch space and lives as long as the call.
 struct Launch {
   LaunchShape shape;
-  std::span<const std::span<const std::byte>> parameters;  // the value of each kernel parameter
+  std::span<void*> parameters;  // where the value of each kernel parameter lies
+  std::span<const size_t> parameter_bytes;
 };
 
 // What a launch plan drives: a kernel on a GPU, or in the emulator.

@@ -29,6 +29,7 @@ LaunchPlan::LaunchPlan(const Kernel& kernel)
     for (const Expr& var : kernel.arguments) {
       const bool is_map = var.dtype() == dtypes::tensormap;
       sources_.push_back({var, host_.slot_of(var), is_map ? host_.map_index(var) : 0});
+      parameter_bytes_.push_back(var.dtype().bytes());
     }
   });
   fixed_.dynamic_shared_bytes = kernel.dynamic_shared_bytes;
@@ -44,19 +45,19 @@ void LaunchPlan::run(std::span<const Argument> arguments, Device& device) const 
   if (!shape) return;
 
   std::vector<EncodedTensorMap> maps(frame.maps.size());
-  std::vector<std::span<const std::byte>> parameters;
-  parameters.reserve(sources_.size());
-  for (const Source& source : sources_) {
+  std::vector<void*> parameters(sources_.size());
+  for (size_t i = 0; i < sources_.size(); ++i) {
+    const Source& source = sources_[i];
     const DType dtype = source.var.dtype();
     if (dtype == dtypes::tensormap) {
-      parameters.emplace_back(encoded(source, frame, device, maps[source.map_index]).bytes);
+      parameters[i] = encoded(source, frame, device, maps[source.map_index]);
     } else {
       int64_t& word = frame.words[source.slot];
-      word = int64_t(parameter_bits(word, dtype));
-      parameters.push_back(std::as_bytes(std::span(&word, 1)).first(dtype.bytes()));
+      if (dtype.is_float()) word = int64_t(parameter_bits(word, dtype));
+      parameters[i] = &word;
     }
   }
-  device.launch({*shape, parameters});
+  device.launch({*shape, parameters, parameter_bytes_});
 }
 
 std::optional<LaunchShape> LaunchPlan::shape_for(const HostProgram::Frame& frame) const {
@@ -93,21 +94,21 @@ std::optional<LaunchShape> LaunchPlan::shape_for(const HostProgram::Frame& frame
   return shape;
 }
 
-const EncodedTensorMap& LaunchPlan::encoded(const Source& source, const HostProgram::Frame& frame,
-                                            Device& device, EncodedTensorMap& room) const {
+EncodedTensorMap* LaunchPlan::encoded(const Source& source, const HostProgram::Frame& frame,
+                                      Device& device, EncodedTensorMap& room) const {
   if (const int64_t ready = frame.words[source.slot]; ready != 0) {
-    return *reinterpret_cast<const EncodedTensorMap*>(ready);
+    return reinterpret_cast<EncodedTensorMap*>(ready);
   }
   // A map that the host section left alone stays zero; the kernel may well not use it.
   const TensorMap& map = frame.maps[source.map_index];
-  if (map.rank == 0) return room;
+  if (map.rank == 0) return &room;
   if (map.empty()) {
     throw ArgumentError(format(
         "{}: tensor map {} has sizes ({}), but each must be at least 1 unless the grid is empty",
         name_, source.var, join(std::span(map.sizes).first(map.rank), ", ")));
   }
   device.encode(map, room);
-  return room;
+  return &room;
 }
 
 }  // namespace ws::lower

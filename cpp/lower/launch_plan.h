@@ -32,9 +32,8 @@ class LaunchPlan {
 
   // Nothing for an empty grid.
   [[nodiscard]] std::optional<LaunchShape> shape_for(const HostProgram::Frame& frame) const;
-  [[nodiscard]] const EncodedTensorMap& encoded(const Source& source,
-                                                const HostProgram::Frame& frame, Device& device,
-                                                EncodedTensorMap& room) const;
+  [[nodiscard]] EncodedTensorMap* encoded(const Source& source, const HostProgram::Frame& frame,
+                                          Device& device, EncodedTensorMap& room) const;
 
   std::string name_;
   HostProgram host_;
@@ -43,6 +42,7 @@ class LaunchPlan {
   std::array<HostProgram::Value, 3> block_{};
   LaunchShape fixed_;  // the parts that no argument changes
   std::vector<Source> sources_;
+  std::vector<size_t> parameter_bytes_;
 };
 
 }  // namespace ws::lower

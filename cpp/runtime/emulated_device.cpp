@@ -19,8 +19,9 @@ class EmulatedDevice final : public lower::Device {
     launch_.block = launch.shape.block;
     launch_.cluster = launch.shape.cluster;
     launch_.shared_bytes = launch.shape.dynamic_shared_bytes;
-    for (const std::span<const std::byte> value : launch.parameters) {
-      launch_.arguments.emplace_back(value.begin(), value.end());
+    for (size_t i = 0; i < launch.parameters.size(); ++i) {
+      const auto* value = static_cast<const std::byte*>(launch.parameters[i]);
+      launch_.arguments.emplace_back(value, value + launch.parameter_bytes[i]);
     }
     kernel_.launch(launch_);
   }

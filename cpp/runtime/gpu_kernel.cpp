@@ -118,14 +118,9 @@ void GpuKernel::launch(const lower::Launch& launch, CUstream stream) const {
   if (gpu_->capability < 90) shape.programmatic = false;
   if (gpu_->capability < 100) shape.preferred_cluster = kNoCluster;
 
-  thread_local std::vector<void*> parameters;
-  parameters.clear();
-  for (const std::span<const std::byte> value : launch.parameters) {
-    parameters.push_back(const_cast<std::byte*>(value.data()));
-  }
   const Configuration configuration(shape, stream);
-  check(driver().cuLaunchKernelEx(configuration.get(), as_function(kernel_), parameters.data(),
-                                  nullptr),
+  check(driver().cuLaunchKernelEx(configuration.get(), as_function(kernel_),
+                                  launch.parameters.data(), nullptr),
         "launch the kernel");
 }
 
