@@ -1,4 +1,4 @@
-"""The time from Python source to an sm_90a cubin, with no cache, in a process that has compiled before."""
+"""The time from Python source to an sm_90a cubin, with no cache, in a warm process."""
 
 from __future__ import annotations
 

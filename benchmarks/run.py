@@ -1,6 +1,6 @@
 """Measures Warpsmith beside its peers. Needs Triton and matplotlib; on a GPU, torch as well.
 
-Each suite is a module here whose `measure()` yields rows. Results are checked before they are timed.
+Each suite is a module whose `measure()` yields rows. Results are checked before they are timed.
 """
 
 from __future__ import annotations

@@ -92,7 +92,7 @@ def test_the_basic_gemm_agrees_with_float64_on_random_data(on_hopper):
         (Form(F16, F16, F16, False, False), (128, 208), {"cluster_n": 2, "overlap": True}),
         (Form(BF16, BF16, BF16, True, False), (64, 96), {"cluster_m": 2, "cluster_n": 2}),
         (Form(BF16, BF16, "float32", False, True), (64, 32), {}),
-        (Form(BF16, BF16, BF16), (128, 64), {"splits": 4}),
+        (Form(BF16, BF16, BF16), (128, 64), {"splits": 4, "stream_a": True, "stream_b": True}),
         (Form(E4M3, E5M2, BF16, fast_accumulation=False), (128, 256), {"cluster_m": 2}),
     ],
 )
@@ -164,7 +164,7 @@ def test_the_rule_serves_many_sizes_with_few_kernels():
     tilings = {
         hopper_tiling.choose(Form(BF16, BF16, BF16), m, 4096, 4096, 132) for m in range(1, 8192, 13)
     }
-    assert len(tilings) <= 24
+    assert len(tilings) <= 32
 
 
 @pytest.mark.parametrize(

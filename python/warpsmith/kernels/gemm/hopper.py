@@ -26,8 +26,8 @@ class Operand:
     tile is blocks of 64 such lines. Each of `sharers` CTAs loads its part of a block for them all.
     """
 
-    def __init__(self, form: Form, extent: int, k_major: bool, sharers: int) -> None:
-        self.k_major, self.sharers = k_major, sharers
+    def __init__(self, form: Form, extent: int, k_major: bool, sharers: int, streamed: bool) -> None:
+        self.k_major, self.sharers, self.streamed = k_major, sharers, streamed
         self.blocks = 1 if k_major else -(-extent // 64)
         self.block_lines = extent if k_major else 64
         self.box = (form.depth, self.block_lines // sharers)
@@ -37,19 +37,26 @@ class Operand:
         self.lines = pool.alloc((stages, self.bytes // LINE, LINE), "uint8", align=1024)
 
     @T.inline
-    def load(
-        self, tensor_map: Any, stage: Any, row: Any, k: Any, landed: Any, part: Any, mask: Any
-    ) -> None:
-        skip: T.let = part * self.box[1]
+    def load(self, tensor_map: Any, stage: Any, row: Any, k: Any, landed: Any, share: Any) -> None:
+        """`share` is this CTA's number among the sharers, and the mask of them all."""
+        opcode, extras = T.meta_var(self._load_form(share[1]))
+        skip: T.let = share[0] * self.box[1]
         for block in T.unroll(self.blocks):
             to = self.lines.ptr_to([stage, block * self.block_lines + skip, 0])
             corner = T.meta_var((k, row + skip) if self.k_major else (row + 64 * block, k + skip))
-            if self.sharers == 1:
-                T.ptx[TMA_LOAD](to, T.address_of(tensor_map), *corner, landed)
-            else:
-                T.ptx[f"{TMA_LOAD}.multicast::cluster"](
-                    to, T.address_of(tensor_map), *corner, landed, T.uint16(mask)
-                )
+            T.ptx[opcode](to, T.address_of(tensor_map), *corner, landed, *extras)
+
+    def _load_form(self, mask: Any) -> tuple[str, list[Any]]:
+        opcode, extras = TMA_LOAD, []
+        if self.sharers > 1:
+            opcode += ".multicast::cluster"
+            extras.append(T.uint16(mask))
+        # Otherwise no hint at all: spelling out evict_normal slows lines that many CTAs read.
+        if self.streamed:
+            opcode += ".L2::cache_hint"
+            extras.append(T.local_scalar("uint64"))
+            T.evaluate(T.ptx.createpolicy.fractional.L2__evict_first.b64(extras[-1]))
+        return opcode, extras
 
     def descriptor(self, stage: Any, row: Any, quarter: Any) -> Any:
         """How wgmma finds one quarter of a stage's K, for the rows from `row` on."""
@@ -69,13 +76,22 @@ class Schedule:
     def __init__(self, product: Product, tiling: Tiling, rank: Any) -> None:
         self.tiling = tiling
         self.groups_m, self.groups_n = tiling.groups(product.m, product.n, T.ceildiv)
-        self.rank_m, self.rank_n = (
-            rank % tiling.cluster_m,
-            rank // tiling.cluster_m % tiling.cluster_n,
-        )
+        self.groups = self.groups_m * self.groups_n
+        self.rank_m = rank % tiling.cluster_m
+        self.rank_n = rank // tiling.cluster_m % tiling.cluster_n
         steps, part = T.ceildiv(product.k, product.form.depth), rank % tiling.splits
         self.first_step = steps * part // tiling.splits
         self.steps = steps * (part + 1) // tiling.splits - self.first_step
+
+    def shares(self) -> tuple[Any, Any]:
+        """A is shared along this CTA's row of the cluster, and B down its column."""
+        t = self.tiling
+        first_row = sum(1 << i * t.cluster_m for i in range(t.cluster_n))
+        first_column = (1 << t.cluster_m) - 1
+        return (
+            (self.rank_n, first_row << self.rank_m),
+            (self.rank_m, first_column << self.rank_n * t.cluster_m),
+        )
 
     def corner(self, group: Any) -> tuple[Any, Any]:
         """The first row and column of this CTA's tile in a group."""
@@ -101,17 +117,16 @@ class Mainloop:
 
     @T.inline
     def load(self, map_a: Any, map_b: Any, schedule: Schedule, group: Any) -> None:
-        t, at = T.meta_var((self.tiling, self.at))
+        at = self.at
+        share_a, share_b = schedule.shares()
         row, column = schedule.corner(group)
-        same_row = sum(1 << i * t.cluster_m for i in range(t.cluster_n)) << schedule.rank_m
-        same_column = (1 << t.cluster_m) - 1 << schedule.rank_n * t.cluster_m
         for step in range(schedule.steps, unroll=False):
             k = (schedule.first_step + step) * self.form.depth
             self.ring.empty.wait(at.stage, at.phase)
             self.ring.full.arrive(at.stage, self.a.bytes + self.b.bytes)
             landed = self.ring.full.ptr_to([at.stage])
-            self.a.load(map_a, at.stage, row, k, landed, schedule.rank_n, same_row)
-            self.b.load(map_b, at.stage, column, k, landed, schedule.rank_m, same_column)
+            self.a.load(map_a, at.stage, row, k, landed, share_a)
+            self.b.load(map_b, at.stage, column, k, landed, share_b)
             at.advance()
 
     @T.inline
@@ -199,17 +214,20 @@ def hopper_matmul(
     form: T.constexpr,
     tiling: T.constexpr,
 ):
-    """Runs `clusters` clusters. With split K there is one for each tile, and a step for each CTA."""
+    """Runs `clusters` clusters. With split K there is one for each tile, and a step per CTA."""
     product = Product(form, a, b, c, alpha, scale_a, scale_b)
-    tile_a = Operand(form, tiling.m, form.a_k_major, tiling.cluster_n)
-    tile_b = Operand(form, tiling.n, form.b_k_major, tiling.cluster_m)
+    tile_a = Operand(form, tiling.m, form.a_k_major, tiling.cluster_n, tiling.stream_a)
+    tile_b = Operand(form, tiling.n, form.b_k_major, tiling.cluster_m, tiling.stream_b)
     map_a: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)
     map_b: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)
     encode_matrix(map_a, product.A, form.a_k_major, tile_a.box, LINE)
     encode_matrix(map_b, product.B, not form.b_k_major, tile_b.box, LINE)
     if tiling.stages_c(form):
         map_c: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)
-        encode_matrix(map_c, product.C, True, (tiling.c_box, 16), 2 * tiling.c_box)
+        map_rest: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)
+        encode_matrix(map_c, product.C, True, (64, 16), LINE)
+        if tiling.n % 64 != 0:
+            encode_matrix(map_rest, product.C, True, (tiling.n % 64, 16), 0)
 
     T.device_entry()
     T.attr({"tirx.launch_bounds_min_blocks_per_sm": 1})
@@ -230,33 +248,35 @@ def hopper_matmul(
     if tiling.splits > 1:
         epilogue = SplitEpilogue(pool, product, tiling, slab, lane, rank)
     elif tiling.stages_c(form):
-        epilogue = StagedEpilogue(pool, product, tiling, slab, lane, map_c)
+        epilogue = StagedEpilogue(pool, product, tiling, slab, lane, map_c, map_rest)
     else:
         epilogue = DirectEpilogue(product, tiling, slab, lane)
     mainloop = Mainloop(pool, form, tiling, tile_a, tile_b)
     pool.commit()
     schedule = Schedule(product, tiling, rank)
-    groups: T.let = schedule.groups_m * schedule.groups_n
     T.ptx["fence.mbarrier_init.release.cluster"]()
     if tiling.cluster > 1:
         T.ptx.barrier.cluster.arrive.relaxed.aligned()
+    if tiling.sharers > 1:
         T.ptx.barrier.cluster.wait.aligned()
     else:
-        T.cuda.cta_sync()
+        T.cuda.cta_sync()  # with split K, the other CTAs need not have started until the epilogue
 
     if warpgroup == 0:
         if tiling.moves_registers:
-            T.ptx.setmaxnreg.dec.sync.aligned.u32(40)
+            T.ptx.setmaxnreg.dec.sync.aligned.u32(24)
         if warp == 0 and T.cuda.elect_sync() != 0:
-            for group in range(cta // tiling.cluster, groups, clusters, unroll=False):
+            for group in range(cta // tiling.cluster, schedule.groups, clusters, unroll=False):
                 mainloop.load(map_a, map_b, schedule, group)
             if tiling.sharers > 1:
                 mainloop.await_readers()
+        if tiling.splits > 1:
+            T.ptx.barrier.cluster.wait()
     else:
         if tiling.moves_registers:
-            T.ptx.setmaxnreg.inc.sync.aligned.u32(232)
+            T.ptx.setmaxnreg.inc.sync.aligned.u32(240)
         sums = T.alloc_local((tiling.n // 2,), "float32")
-        for group in range(cta // tiling.cluster, groups, clusters, unroll=False):
+        for group in range(cta // tiling.cluster, schedule.groups, clusters, unroll=False):
             if form.fast_accumulation:
                 mainloop.multiply(sums, schedule.steps, warpgroup - 1, lane, epilogue)
             else:

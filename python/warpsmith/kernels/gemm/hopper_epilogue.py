@@ -48,15 +48,12 @@ class StagedEpilogue(DirectEpilogue):
     """
 
     def __init__(
-        self, pool: Any, product: Product, tiling: Tiling, slab: Any, lane: Any, map_c: Any
+        self, pool: Any, product: Product, tiling: Tiling, slab: Any, lane: Any, map_c: Any, map_rest: Any
     ) -> None:
         super().__init__(product, tiling, slab, lane)
-        self.map_c = map_c
-        self.boxes = tiling.n // tiling.c_box
-        self.slots = tiling.c_columns // tiling.c_box
-        self.staging = pool.alloc(
-            (tiling.m // 16, self.slots, 16, tiling.c_box), "uint16", align=1024
-        )
+        self.map_c, self.map_rest = map_c, map_rest
+        self.boxes = -(-tiling.n // 64)
+        self.staging = pool.alloc((tiling.m // 16, tiling.c_slots, 16 * 64), "uint16", align=1024)
         self.pairs = T.alloc_local((tiling.n // 4,), "uint32")
         self.corner = T.alloc_local((2,), "int32")  # of the rows in `pairs`
         self._hold_nothing()
@@ -97,29 +94,31 @@ class StagedEpilogue(DirectEpilogue):
 
     @T.inline
     def _send(self, box: Any) -> None:
-        width, lane = T.meta_var((self.tiling.c_box, self.lane))
-        slot: T.let = box % self.slots
+        """A box has 64 swizzled columns; what remains of the tile's width goes unswizzled."""
         if box == 0:
             T.ptx.cp.async_.bulk.wait_group.read(0)
-        elif box >= self.slots:
-            T.ptx.cp.async_.bulk.wait_group.read(self.slots - 1)
+        elif box >= self.tiling.c_slots:
+            T.ptx.cp.async_.bulk.wait_group.read(self.tiling.c_slots - 1)
         T.cuda.warp_sync()
-        # The swizzle flips a 16-byte unit's number by the number of its 128 bytes.
-        flip: T.let = lane % 16 * width // 64 % (width // 8)
+        if self.tiling.n % 64 != 0 and box == self.boxes - 1:
+            self._store(self.map_rest, box, self.tiling.n % 64, 0)
+        else:
+            self._store(self.map_c, box, 64, self.lane % 8)
+
+    @T.inline
+    def _store(self, tensor_map: Any, box: Any, width: int, swizzle: Any) -> None:
+        slot: T.let = box % self.tiling.c_slots
         for i in T.unroll(width // 16):
+            element: T.let = self.lane % 16 * width + ((2 * i + self.lane // 16) ^ swizzle) * 8
             T.ptx.stmatrix.sync.aligned.m8n8.x4.shared.b16(
-                self.staging.ptr_to(
-                    [self.slab, slot, lane % 16, ((2 * i + lane // 16) ^ flip) * 8]
-                ),
-                *registers(self.pairs, box * (width // 4) + 4 * i, 4),
+                self.staging.ptr_to([self.slab, slot, element]),
+                *registers(self.pairs, 16 * box + 4 * i, 4),
             )
         T.ptx["fence.proxy.async.shared::cta"]()
         T.cuda.warp_sync()
-        if lane == 0:
-            source = self.staging.ptr_to([self.slab, slot, 0, 0])
-            T.ptx[TMA_STORE](
-                T.address_of(self.map_c), self.corner[1] + box * width, self.corner[0], source
-            )
+        if self.lane == 0:
+            source = self.staging.ptr_to([self.slab, slot, 0])
+            T.ptx[TMA_STORE](T.address_of(tensor_map), self.corner[1] + 64 * box, self.corner[0], source)
             T.ptx.cp.async_.bulk.commit_group()
 
 
@@ -142,6 +141,7 @@ class SplitEpilogue(DirectEpilogue):
     def take(self, sums: Any, row: Any, column: Any) -> None:
         y, x = self.first_quad(row, column)
         thread: T.let = 32 * self.slab + self.lane
+        T.ptx.barrier.cluster.wait.aligned()  # the kernel arrived at its start
         if y < self.product.m:
             for quad in T.unroll(self.quads):
                 here = T.cuda.cvta_generic_to_shared(

@@ -56,9 +56,12 @@ def registers(array: Any, first: Any, count: int) -> list[Any]:
 def tile_at(index: Any, tiles_m: Any, tiles_n: Any, band: int) -> tuple[Any, Any]:
     """The place of a tile, going down bands of `band` rows so that a wave's operands stay in L2."""
     index, band_tiles = T.uint32(index), T.uint32(band * tiles_n)
-    top, within = index // band_tiles * T.uint32(band), index % band_tiles
+    which, within = index // band_tiles, index % band_tiles
+    top = which * T.uint32(band)
     height = T.min(T.uint32(band), T.uint32(tiles_m) - top)
-    return T.int32(top + within % height), T.int32(within // height)
+    across = T.int32(within // height)
+    # Every other band runs backwards, and so starts on the columns that were read last.
+    return T.int32(top + within % height), T.Select(which & 1 == 0, across, tiles_n - 1 - across)
 
 
 @T.meta_class
