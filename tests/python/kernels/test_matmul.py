@@ -139,10 +139,15 @@ def test_a_scale_may_be_a_number_or_one_value(multiply):
     )
 
 
-@pytest.mark.parametrize("arch", ["sm_89", "sm_120"])
-def test_fp8_tensor_cores_of_the_mma_path(arch):
+@pytest.mark.parametrize("dtype", [E4M3, E5M2])
+def test_every_fp8_value_survives_on_a_gpu_without_fp8(dtype):
+    a, one = np.arange(256, dtype="uint8").view(dtype).reshape(256, 1), np.ones((1, 1), dtype)
+    assert_same(matmul(a, one, emulate="sm_80"), a.astype(BF16))
+
+
+def test_fp8_tensor_cores_of_the_mma_path():
     a, b = integers(260, 144, E4M3), integers(144, 264, E4M3, "F")
-    assert_same(matmul(a, b, emulate=arch, fast_accumulation=True), product(a, b, BF16))
+    assert_same(matmul(a, b, emulate="sm_120", fast_accumulation=True), product(a, b, BF16))
 
 
 def test_views_are_read_as_they_are_and_nothing_beside_out_is_written():

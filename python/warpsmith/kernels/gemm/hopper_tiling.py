@@ -103,9 +103,10 @@ def _candidates(form: Form) -> list[Tiling]:
     tiles += [(128, n) for n in (64, *range(96, 257, 16))]
     tilings = [fitted(form, m, n, cluster_m=rows) for m, n in tiles for rows in (1, 2)]
     tilings += [fitted(form, 128, n, cluster_n=2) for n in (128, 256)]
-    for m, n in (64, 32), (64, 64), (64, 128), (128, 64), (128, 128):
+    tilings.append(fitted(form, 64, 128, cluster_m=2, cluster_n=2))
+    for m, n in (64, 32), (64, 64), (64, 128), (128, 64):
         tilings += [fitted(form, m, n, splits=splits) for splits in (2, 4)]
-    return tilings
+    return [*tilings, fitted(form, 128, 128, splits=4)]
 
 
 def _b_lines(form: Form, columns: int) -> int:
@@ -119,7 +120,7 @@ def _slowest(*times: float) -> float:
 
 @dataclasses.dataclass(frozen=True)
 class _Shape:
-    """One product on one GPU. The times are fitted to some 2000 runs over 37 shapes on an H100."""
+    """One product on one GPU. The times are fitted to 1500 runs over 37 shapes on an H100."""
 
     form: Form
     m: int

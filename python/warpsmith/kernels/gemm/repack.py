@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from warpsmith import T
 
 THREADS = 256
+
+
+def as_float16(value: Any, dtype: str) -> Any:
+    """An 8-bit float, widened by its bits: GPUs before sm_89 have no instruction for it."""
+    bits = T.uint16(T.reinterpret("uint8", value))
+    if dtype == "float8_e5m2":
+        return T.reinterpret("float16", bits << 8)
+    moved = T.reinterpret("float16", (bits & 0x80) << 8 | (bits & 0x7F) << 7)
+    return T.Select(bits & 0x7F == 0x7F, T.float16("nan"), moved * T.float16(2.0 ** (15 - 7)))
 
 
 @T.jit
@@ -42,5 +53,6 @@ def repack(
         for i in T.unroll(lanes):
             values[i] = T.cast(0.0, y_dtype)
             if first + i < length:
-                values[i] = T.cast(X[first + i, row] if transpose else X[row, first + i], y_dtype)
+                value: T.let = X[first + i, row] if transpose else X[row, first + i]
+                values[i] = value if x_dtype == y_dtype else as_float16(value, x_dtype)
         Y.vstore([row, first], values.vload([0], f"{y_dtype}x{lanes}"))
