@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from warpsmith._core import expr
 from warpsmith._core.expr import Expr, Type
@@ -110,8 +110,12 @@ class Optional(NamedTuple):
     annotation: Any
 
 
-class constexpr:
-    """Annotates a parameter of a `@T.jit` kernel that `specialize` fixes."""
+if TYPE_CHECKING:
+    constexpr: TypeAlias = Any  # Such a parameter holds whatever it is given.
+else:
+
+    class constexpr:
+        """Annotates a parameter of a `@T.jit` kernel that `specialize` fixes."""
 
 
 def type_of(annotation: Any) -> Type:

@@ -1,3 +1,4 @@
+import math
 import runpy
 from pathlib import Path
 
@@ -45,3 +46,17 @@ def test_quantize_fp8(device, blocks):
         q, (grouped / expected[..., None]).astype(q.dtype).reshape(x.shape)
     )
     assert "ld.global.v4" in exe.ptx
+
+
+@pytest.mark.parametrize("m, n, k", [(64, 128, 64), (70, 136, 456)])
+def test_gemm_bias_gelu(device, m, n, k):
+    rng = np.random.default_rng(0)
+    a, b = (rng.normal(0, 0.3, (rows, k)).astype("bfloat16") for rows in (m, n))
+    bias = rng.standard_normal(n, dtype="float32")
+    c = np.full((m, n), np.nan, "bfloat16")
+    exe = device.run(example("gemm_bias_gelu")["gemm_bias_gelu"], a, b, bias, c, arch="sm_90a")
+    x = a.astype("float64") @ b.astype("float64").T + bias
+    np.testing.assert_allclose(
+        c.astype("float64"), x / 2 * (1 + np.vectorize(math.erf)(x / 2**0.5)), rtol=2**-8, atol=1e-4
+    )
+    assert (exe.resources.spill_bytes, exe.resources.warnings) == (0, [])
