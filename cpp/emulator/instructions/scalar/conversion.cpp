@@ -129,8 +129,8 @@ Execute decode_cvt(Decoder& in) {
   result.sat = in.accept("sat");
   result.relu = in.accept("relu");
   if (!from.real) return integer_to_float(in, result, from.integer);
-  // Whatever the manual says, an H100 does not flush on the way to a 16-bit float.
-  from.real->ftz = ftz && from.real->is(formats::f32) && result.format->bits() > 16;
+  // Whatever the manual says, an H100 does not flush on the way to f16.
+  from.real->ftz = ftz && from.real->is(formats::f32) && !result.is(formats::f16);
   return float_to_float(in, result, *from.real);
 }
 
