@@ -1,0 +1,57 @@
+"""The emulator against Hopper hardware: always against its record, and against a GPU if present."""
+
+import numpy as np
+import pytest
+
+import warpsmith as ws
+
+from .differential import PROBES, gpu, record
+
+every_probe = pytest.mark.parametrize("probe", PROBES, ids=lambda probe: probe.name)
+
+
+def emulator(launch):
+    arguments = list(launch.arrays)
+    if tensor := launch.tensor:
+        dtype, options = ("float32", [11]) if tensor.dtype == "tf32" else (tensor.dtype, [])
+        numbers = [*tensor.shape, *tensor.byte_strides, *tensor.box, *tensor.steps]
+        numbers += [0, gpu.SWIZZLES.index(tensor.swizzle), 0, int(tensor.nan_fill), *options]
+        memory = arguments[-1].view(dtype)
+        arguments.append(ws.TensorMap.from_numbers(dtype, len(tensor.shape), memory, *numbers))
+    ws.emulator.launch(
+        launch.ptx,
+        "probe",
+        arguments,
+        grid=(launch.blocks, 1, 1),
+        block=(launch.threads, 1, 1),
+        cluster=(launch.cluster, 1, 1),
+    )
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    return record.load()
+
+
+@every_probe
+def test_emulator_gives_the_recorded_answers(probe, recorded):
+    wrong = [
+        name
+        for name, answer in probe.run(emulator).items()
+        if not record.matches(answer, recorded[name], probe.bounds.get(name))
+    ]
+    assert not wrong
+
+
+@pytest.mark.gpu
+@every_probe
+def test_emulator_agrees_with_this_gpu(probe):
+    if ws.gpu.current().capability != (9, 0):
+        pytest.skip("the probes are written for sm_90a")
+    gpu.device_name()
+    expected = probe.run(gpu.run)
+    for name, answer in probe.run(emulator).items():
+        if bound := probe.bounds.get(name):
+            assert record.close(answer, expected[name], bound).all(), name
+        else:
+            np.testing.assert_array_equal(answer, expected[name], name)
