@@ -1,0 +1,169 @@
+"""Bugs planted in a correct tcgen05 kernel, each reported as its kind and at its instruction."""
+
+import pytest
+
+import warpsmith as ws
+
+from .differential.block import WAIT
+from .tensor_core import COMMIT, FINISH, STEPS, SYNC, TensorCore, instruction
+
+
+def mma(descriptor=instruction(128, 64), modifiers="", d="%tmem", a="%a", adds=1, by="%leader"):
+    return f"""mov.b32 %t3, {descriptor};
+        @{by} tcgen05.mma.cta_group::{{group}}.kind::f16{modifiers} [{d}], {a}, %b, %t3, {adds};
+        """
+
+
+def swap(step, old, new):
+    assert old in STEPS[step]
+    return {step: STEPS[step].replace(old, new)}
+
+
+CORRECT = mma() + FINISH
+SECOND_THREAD = "setp.eq.u32 %p, %thread, 32;"
+ALLOCATE = STEPS["allocate"]
+RELINQUISH = "@%allocator tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;"
+
+# name: (changed steps, kind, words in the report, an instruction that the report points at)
+BUGS = {
+    "load before the commit": ({"body": mma()}, "async_hazard", "tensor memory", "tcgen05.ld"),
+    "commit without a wait": (
+        {"body": mma() + COMMIT},
+        "async_hazard",
+        "tcgen05.commit",
+        "tcgen05.ld",
+    ),
+    "commit before the mma": (
+        {"body": COMMIT + mma() + WAIT},
+        "async_hazard",
+        "tcgen05.mma",
+        "tcgen05.ld",
+    ),
+    "commit by another thread": (
+        {"body": SECOND_THREAD + mma(by="%p") + SYNC + FINISH},
+        "async_hazard",
+        "tcgen05.commit",
+        "tcgen05.ld",
+    ),
+    "two warps share an accumulator": (
+        {"body": SECOND_THREAD + mma(by="%p") + CORRECT},
+        "async_hazard",
+        "tensor memory",
+        "tcgen05.",
+    ),
+    "operand overwritten in flight": (
+        {"body": mma() + "@%first st.shared.b32 [%tile], 1;" + FINISH},
+        "async_hazard",
+        "`tile`",
+        "st.shared",
+    ),
+    "no proxy fence": (
+        {"body": "@%first st.shared.b32 [%tile], 1;" + CORRECT},
+        "async_hazard",
+        "proxy fence",
+        "tcgen05.mma",
+    ),
+    "store not waited for": (
+        {"wait for the store": ""},
+        "async_hazard",
+        "tcgen05.wait::st",
+        "tcgen05.",
+    ),
+    "store not published": ({"publish": ""}, "async_hazard", "tensor memory", "tcgen05.mma"),
+    "load not waited for": (
+        {"wait for the load": ""},
+        "async_hazard",
+        "tcgen05.wait::ld",
+        "tcgen05.dealloc",
+    ),
+    "release while others load": (
+        {"gather": ""},
+        "async_hazard",
+        "tensor memory",
+        "tcgen05.dealloc",
+    ),
+    "leak": ({"release": ""}, "trap", "128 columns of tensor memory", "tcgen05.alloc"),
+    "another warp's lanes": (
+        swap("load", "%mine", "%tmem"),
+        "out_of_bounds",
+        "may touch only lanes",
+        "tcgen05.ld",
+    ),
+    "past the allocation": (
+        {"body": mma(d="%tmem+96") + FINISH},
+        "out_of_bounds",
+        "columns 96-159",
+        "tcgen05.mma",
+    ),
+    "adding to unwritten cells": ({"store": ""}, "uninitialized", "enable-input-d", "tcgen05.mma"),
+    "loading unwritten cells": (
+        {"store": "", "body": ""},
+        "uninitialized",
+        "nothing has written",
+        "tcgen05.ld",
+    ),
+    "96 columns": (swap("allocate", "128", "96"), "trap", "96 columns", "tcgen05.alloc"),
+    "releasing half": (swap("release", "128", "64"), "trap", "columns 0-63", "tcgen05.dealloc"),
+    "no room": (
+        {"allocate": ALLOCATE.replace("128", "512") + ALLOCATE},
+        "deadlock",
+        "128 free columns",
+        "tcgen05.alloc",
+    ),
+    "allocating without a permit": (
+        {"allocate": RELINQUISH + ALLOCATE},
+        "trap",
+        "relinquish",
+        "tcgen05.alloc",
+    ),
+    "illegal shape": (
+        {"body": mma(instruction(32, 64)) + FINISH},
+        "trap",
+        "M = 32 and N = 64",
+        "tcgen05.mma",
+    ),
+    "a Hopper descriptor": (
+        {"body": f"xor.b64 %a, %a, {1 << 46};" + CORRECT},
+        "trap",
+        "bits 46-48",
+        "tcgen05.mma",
+    ),
+    "collector never filled": (
+        {"body": mma(modifiers=".collector::a::use") + FINISH},
+        "uninitialized",
+        "collector",
+        "tcgen05.mma",
+    ),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("blocks", [1, 2])
+@pytest.mark.parametrize("seed", range(3))
+def test_correct_kernel_has_no_report(blocks, seed):
+    core = TensorCore.of(blocks)
+    core.cells[...] = 0x3F800000
+    assert (core.run(CORRECT, seed=seed) == 0x3F800000).all()
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_planted_bug_is_reported_under_every_seed(name):
+    changes, kind, words, opcode = BUGS[name]
+    for seed in range(3):
+        with pytest.raises(ws.EmulationError, match=words) as error:
+            TensorCore.of().run(CORRECT, changes, seed=seed)
+        assert error.value.kind == kind
+        assert opcode in error.value.place.instruction
+
+
+def test_peer_that_does_not_allocate_is_a_deadlock():
+    only_even = "setp.eq.and.u32 %p, %rank, 0, %allocator;" + ALLOCATE.replace("%allocator", "%p")
+    with pytest.raises(ws.EmulationError, match="peer block") as error:
+        TensorCore.of(blocks=2).run(CORRECT, {"allocate": only_even})
+    assert error.value.kind == "deadlock"
+
+
+def test_missing_tcgen05_fence_is_a_warning():
+    with pytest.warns(ws.emulator.EmulationWarning, match="fence::after_thread_sync") as warnings:
+        TensorCore.of().run(mma() + COMMIT + WAIT)
+    assert len(warnings) == 1

@@ -1,0 +1,1 @@
+"""Kernels from another compiler, and what it takes to run them in the emulator."""
