@@ -88,7 +88,7 @@ void connect_to_python(emulator::Launch& launch) {
 }
 
 void bind_emulator(py::module_& module) {
-  module.attr("DEFAULT_MAX_STEPS") = default_max_steps;
+  module.attr("DEFAULT_MAX_STEPS") = kDefaultMaxSteps;
   py::class_<Region>(module, "Region")
       .def(py::init([](std::string name, uintptr_t data, size_t size, bool writable) {
         return Region{std::move(name), reinterpret_cast<std::byte*>(data), size, writable};

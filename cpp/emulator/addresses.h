@@ -6,32 +6,32 @@
 
 namespace ws::emulator {
 
-inline constexpr int window_bits = 40;
-inline constexpr int area_bits = 56;
-inline constexpr std::uint64_t windows_per_area = std::uint64_t{1} << (area_bits - window_bits);
+inline constexpr int kWindowBits = 40;
+inline constexpr int kAreaBits = 56;
+inline constexpr std::uint64_t kWindowsPerArea = std::uint64_t{1} << (kAreaBits - kWindowBits);
 
 /// What the top byte of a generic address selects.
 enum class Area : std::uint8_t { arrays, globals, constants, parameters, local, shared, functions };
 
-constexpr Area area_of(std::uint64_t address) { return static_cast<Area>(address >> area_bits); }
+constexpr Area area_of(std::uint64_t address) { return static_cast<Area>(address >> kAreaBits); }
 
 constexpr std::uint64_t area_base(Area area) {
-  return static_cast<std::uint64_t>(area) << area_bits;
+  return static_cast<std::uint64_t>(area) << kAreaBits;
 }
 
 constexpr std::uint64_t window_of(std::uint64_t address) {
-  return (address >> window_bits) % windows_per_area;
+  return (address >> kWindowBits) % kWindowsPerArea;
 }
 
 constexpr std::uint64_t window_middle(Area area, std::uint64_t window) {
-  return area_base(area) + (window << window_bits) + (std::uint64_t{1} << (window_bits - 1));
+  return area_base(area) + (window << kWindowBits) + (std::uint64_t{1} << (kWindowBits - 1));
 }
 
 /// The two words that the driver gives a cooperative launch for its grid barrier.
-inline constexpr std::uint64_t grid_workspace = window_middle(Area::parameters, 1);
+inline constexpr std::uint64_t kGridWorkspace = window_middle(Area::parameters, 1);
 
 /// The first kilobyte of shared memory is the system's, as on hardware.
-inline constexpr std::uint32_t shared_start = 1024;
+inline constexpr std::uint32_t kSharedStart = 1024;
 
 constexpr std::uint64_t align_up(std::uint64_t offset, std::uint64_t alignment) {
   return (offset + alignment - 1) / alignment * alignment;

@@ -5,11 +5,11 @@
 namespace ws::emulator {
 
 std::string_view name_of(FaultKind kind) {
-  static constexpr std::array<std::string_view, 9> names{
+  static constexpr std::array<std::string_view, 9> kNames{
       "out_of_bounds", "misaligned", "uninitialized", "deadlock",    "race",
       "async_hazard",  "trap",       "step_limit",    "unsupported",
   };
-  return names.at(static_cast<std::size_t>(kind));
+  return kNames.at(static_cast<std::size_t>(kind));
 }
 
 }  // namespace ws::emulator

@@ -4,17 +4,17 @@
 #include <bit>
 #include <cstdint>
 
-namespace ws::emulator {
+#include "arch/target.h"
 
-inline constexpr int warp_size = 32;
+namespace ws::emulator {
 
 /// A set of a warp's lanes, lane 0 in bit 0.
 using LaneMask = std::uint32_t;
-inline constexpr LaneMask all_lanes = ~LaneMask{0};
+inline constexpr LaneMask kAllLanes = ~LaneMask{0};
 
 /// One register across a warp. A value sits in the low bits, and the bits above its width are
 /// unspecified, so readers truncate. A predicate is 0 or 1.
-using Lanes = std::array<std::uint64_t, warp_size>;
+using Lanes = std::array<std::uint64_t, kWarpSize>;
 
 /// An index into a warp's registers. Immediates, addresses of variables and special registers
 /// have slots too, so an instruction reads every operand the same way. A `.b128` register takes
@@ -46,7 +46,7 @@ constexpr LaneRange each_lane(LaneMask lanes) { return LaneRange(lanes); }
 constexpr LaneMask lanes_holding(const Lanes& values, LaneMask lanes, std::uint64_t value,
                                  std::uint64_t mask) {
   LaneMask found = 0;
-  for (int lane = 0; lane < warp_size; ++lane) {
+  for (int lane = 0; lane < kWarpSize; ++lane) {
     found |= (values[lane] & mask) == value ? lane_bit(lane) : 0;
   }
   return found & lanes;

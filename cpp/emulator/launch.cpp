@@ -11,9 +11,9 @@
 namespace ws::emulator {
 namespace {
 
-constexpr Dim3 max_grid{0x7fff'ffff, 65535, 65535};
-constexpr Dim3 max_block{1024, 1024, 64};
-constexpr std::uint64_t max_register_bytes = std::uint64_t{4} << 30;
+constexpr Dim3 kMaxGrid{0x7fff'ffff, 65535, 65535};
+constexpr Dim3 kMaxBlock{1024, 1024, 64};
+constexpr std::uint64_t kMaxRegisterBytes = std::uint64_t{4} << 30;
 
 std::string shape(const Dim3& size) { return format("({})", join(size, ", ")); }
 
@@ -44,11 +44,11 @@ void check_arguments(const Program& program, const Launch& launch) {
 
 void check_block(const Program& program, const Dim3& block) {
   for (int axis = 0; axis < 3; ++axis) {
-    require(block[axis] >= 1 && block[axis] <= max_block[axis],
-            "the block is {}, but must lie within {}", shape(block), shape(max_block));
+    require(block[axis] >= 1 && block[axis] <= kMaxBlock[axis],
+            "the block is {}, but must lie within {}", shape(block), shape(kMaxBlock));
   }
   const std::uint64_t limit = std::min<std::uint64_t>(
-      kMaxThreadsPerBlock, volume(program.largest_block.value_or(max_block)));
+      kMaxThreadsPerBlock, volume(program.largest_block.value_or(kMaxBlock)));
   require(volume(block) <= limit, "the block has {} threads, but this kernel allows {}",
           volume(block), limit);
   require(block == program.required_block.value_or(block),
@@ -63,8 +63,8 @@ Dim3 choose_cluster(const Program& program, const Launch& launch) {
   // Portable PTX for an older GPU runs in clusters on a newer one.
   const std::uint32_t limit = Target{.sm = 90}.max_blocks_per_cluster();
   for (int axis = 0; axis < 3; ++axis) {
-    require(launch.grid[axis] <= max_grid[axis], "the grid is {}, but must lie within {}",
-            shape(launch.grid), shape(max_grid));
+    require(launch.grid[axis] <= kMaxGrid[axis], "the grid is {}, but must lie within {}",
+            shape(launch.grid), shape(kMaxGrid));
     require(cluster[axis] >= 1 && cluster[axis] <= limit && volume(cluster) <= limit,
             "the cluster is {}, but must have 1 to {} blocks", shape(cluster), limit);
     require(launch.grid[axis] % cluster[axis] == 0,
@@ -81,12 +81,12 @@ void check_resources(const Program& program, const Launch& launch, const Dim3& c
           "the kernel needs {} bytes of shared memory, but {} has {}", shared, program.target,
           target.max_shared_bytes_per_block());
 
-  const std::uint64_t warps = align_up(volume(launch.block), warp_size) / warp_size;
+  const std::uint64_t warps = align_up(volume(launch.block), kWarpSize) / kWarpSize;
   const std::uint64_t registers = program.slots * sizeof(Lanes) * warps * volume(cluster);
-  require(registers <= max_register_bytes,
+  require(registers <= kMaxRegisterBytes,
           "one cluster's registers would take {} bytes, over the limit of {}", registers,
-          max_register_bytes);
-  const std::uint64_t checked_blocks = std::numeric_limits<Actor>::max() / actors_per_warp / warps;
+          kMaxRegisterBytes);
+  const std::uint64_t checked_blocks = std::numeric_limits<Actor>::max() / kActorsPerWarp / warps;
   require(!launch.check || volume(launch.grid) <= checked_blocks,
           "the grid has {} blocks, but only {} of this size can be checked", volume(launch.grid),
           checked_blocks);

@@ -35,8 +35,8 @@ struct SharedName {
   std::uint32_t size = 0;
 };
 
-/// Warp instructions that one block may run.
-inline constexpr std::uint64_t default_max_steps = 100'000'000;
+/// For one block. A step is a warp's instruction, or one access to memory.
+inline constexpr std::uint64_t kDefaultMaxSteps = 100'000'000;
 
 struct Launch {
   Dim3 grid{1, 1, 1};  // In blocks.
@@ -51,7 +51,7 @@ struct Launch {
   /// Whether to look for races, hazards and uninitialised reads. Bounds are always checked.
   bool check = true;
   std::uint64_t seed = 0;
-  std::uint64_t max_steps = default_max_steps;
+  std::uint64_t max_steps = kDefaultMaxSteps;
 
   // Each of these may be empty.
   std::function<void(std::string_view)> print;

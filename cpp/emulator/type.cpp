@@ -12,14 +12,14 @@ struct TypeInfo {
 };
 
 // In the order of `Type`.
-constexpr std::array<TypeInfo, 24> types{{
-    {"pred", 1},  {"b8", 8},     {"b16", 16},   {"b32", 32},   {"b64", 64},    {"b128", 128},
-    {"u8", 8},    {"u16", 16},   {"u32", 32},   {"u64", 64},   {"s8", 8},      {"s16", 16},
-    {"s32", 32},  {"s64", 64},   {"f16", 16},   {"bf16", 16},  {"tf32", 32},   {"f32", 32},
-    {"f64", 64},  {"u16x2", 32}, {"s16x2", 32}, {"f16x2", 32}, {"bf16x2", 32}, {"f32x2", 64},
+constexpr std::array<TypeInfo, 24> kTypes{{
+    {"pred", 1}, {"b8", 8},     {"b16", 16},   {"b32", 32},   {"b64", 64},    {"b128", 128},
+    {"u8", 8},   {"u16", 16},   {"u32", 32},   {"u64", 64},   {"s8", 8},      {"s16", 16},
+    {"s32", 32}, {"s64", 64},   {"f16", 16},   {"bf16", 16},  {"tf32", 32},   {"f32", 32},
+    {"f64", 64}, {"u16x2", 32}, {"s16x2", 32}, {"f16x2", 32}, {"bf16x2", 32}, {"f32x2", 64},
 }};
 
-constexpr std::array<std::pair<std::string_view, Space>, 9> spaces{{
+constexpr std::array<std::pair<std::string_view, Space>, 9> kSpaces{{
     {"global", Space::global},
     {"shared", Space::shared},
     {"shared::cta", Space::shared},
@@ -34,29 +34,29 @@ constexpr std::array<std::pair<std::string_view, Space>, 9> spaces{{
 }  // namespace
 
 std::optional<Type> parse_type(std::string_view name) {
-  for (std::size_t i = 0; i < types.size(); ++i) {
-    if (types[i].name == name) return static_cast<Type>(i);
+  for (std::size_t i = 0; i < kTypes.size(); ++i) {
+    if (kTypes[i].name == name) return static_cast<Type>(i);
   }
   return std::nullopt;
 }
 
-std::string_view name_of(Type type) { return types[static_cast<std::size_t>(type)].name; }
+std::string_view name_of(Type type) { return kTypes[static_cast<std::size_t>(type)].name; }
 
-int bits_of(Type type) { return types[static_cast<std::size_t>(type)].bits; }
+int bits_of(Type type) { return kTypes[static_cast<std::size_t>(type)].bits; }
 
 bool is_signed(Type type) { return name_of(type).starts_with('s'); }
 
 bool is_float(Type type) { return name_of(type).find('f') != std::string_view::npos; }
 
 std::optional<Space> parse_space(std::string_view name) {
-  for (const auto& [spelling, space] : spaces) {
+  for (const auto& [spelling, space] : kSpaces) {
     if (spelling == name) return space;
   }
   return std::nullopt;
 }
 
 std::string_view name_of(Space space) {
-  for (const auto& [spelling, candidate] : spaces) {
+  for (const auto& [spelling, candidate] : kSpaces) {
     if (candidate == space) return spelling;
   }
   return "generic";

@@ -41,7 +41,7 @@ def launch(
 
     `check=False` turns off the search for races, hazards and uninitialised reads; bounds are always
     checked. `seed` chooses the order in which warps run and asynchronous work completes. One block
-    may run `max_steps` warp instructions.
+    may take `max_steps` steps, each a warp's instruction or one access to memory.
     """
     arrays = {
         index: array for index, arg in enumerate(args) if (array := _array_of(arg)) is not None

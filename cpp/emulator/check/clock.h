@@ -12,10 +12,10 @@ namespace ws::emulator {
 /// warp's asynchronous units. Each lane of an actor is a separate thread of the memory model.
 using Actor = std::uint32_t;
 using Time = std::uint32_t;
-using LaneTimes = std::array<Time, warp_size>;
+using LaneTimes = std::array<Time, kWarpSize>;
 
 /// A warp's actors are numbered in a row, its threads first.
-inline constexpr Actor actors_per_warp = 8;
+inline constexpr Actor kActorsPerWarp = 8;
 
 /// A vector clock: for each lane of each actor, the latest time known to have happened before.
 ///

@@ -14,12 +14,12 @@ void Offer::join(const Offer& other) {
 }
 
 WarpOrdering::WarpOrdering(Actor actor, LaneMask lanes, bool enabled)
-    : actor_(actor), live_(lanes), enabled_(enabled), groups_{{.lanes = all_lanes}} {}
+    : actor_(actor), live_(lanes), enabled_(enabled), groups_{{.lanes = kAllLanes}} {}
 
 template <class Visit>
 void WarpOrdering::for_groups(LaneMask lanes, const Visit& visit) {
   if (!enabled_) return;
-  if ((live_ & ~lanes) == 0) lanes = all_lanes;
+  if ((live_ & ~lanes) == 0) lanes = kAllLanes;
   for (std::size_t i = 0, count = groups_.size(); i < count; ++i) {
     const LaneMask inside = groups_[i].lanes & lanes;
     if (inside == 0) continue;
@@ -40,7 +40,7 @@ const Knowledge& WarpOrdering::known_by(int lane) const {
 
 void WarpOrdering::add_own_accesses(Clock& clock, LaneMask lanes) {
   LaneTimes times;
-  for (int lane = 0; lane < warp_size; ++lane) {
+  for (int lane = 0; lane < kWarpSize; ++lane) {
     times[lane] = has_lane(lanes, lane) ? now_ : synchronized_until_;
   }
   clock.raise(actor_, times);
@@ -68,7 +68,7 @@ void WarpOrdering::synchronize(LaneMask lanes) {
     groups_[0].released_by_fence.join(groups_.back().released_by_fence);
     groups_[0].awaiting_fence.join(groups_.back().awaiting_fence);
   }
-  groups_[0].lanes = all_lanes;
+  groups_[0].lanes = kAllLanes;
   synchronized_until_ = now_++;
 }
 

@@ -6,17 +6,17 @@
 namespace ws::emulator {
 namespace {
 
-constexpr int page_bits = 10;
-constexpr std::uint32_t page_bytes = 1 << page_bits;
-constexpr std::uint64_t pages_per_table = 256;
-constexpr int widest_cell_bits = 4;
+constexpr int kPageBits = 10;
+constexpr std::uint32_t kPageBytes = 1 << kPageBits;
+constexpr std::uint64_t kPagesPerTable = 256;
+constexpr int kWidestCellBits = 4;
 
 // Way 0 holds a cell's last ordinary write. The others hold what has touched it since.
-constexpr int write_way = 0;
-constexpr int shared_ways = 31;
-constexpr int global_ways = 4;
-constexpr std::uint32_t initialized_bit = 1U << shared_ways;
-constexpr std::uint32_t later_ways = initialized_bit - 2;
+constexpr int kWriteWay = 0;
+constexpr int kSharedWays = 31;
+constexpr int kGlobalWays = 4;
+constexpr std::uint32_t kInitializedBit = 1U << kSharedWays;
+constexpr std::uint32_t kLaterWays = kInitializedBit - 2;
 
 LaneMask lanes_after(const LaneTimes* times, LaneMask lanes, Time time) {
   if (times == nullptr) return lanes;
@@ -54,11 +54,11 @@ LaneMask Observer::unordered_lanes(const Access& earlier) {
 }
 
 struct Shadow::Page {
-  int cell_bits = widest_cell_bits;
+  int cell_bits = kWidestCellBits;
   /// Whether any way but the first holds a write, which reads must then look for.
   bool has_later_writes = false;
-  /// For each cell: a bit for each way in use, and `initialized_bit`.
-  std::vector<std::uint32_t> used = std::vector<std::uint32_t>(page_bytes >> widest_cell_bits);
+  /// For each cell: a bit for each way in use, and `kInitializedBit`.
+  std::vector<std::uint32_t> used = std::vector<std::uint32_t>(kPageBytes >> kWidestCellBits);
   /// Each is allocated on first use.
   std::vector<std::vector<Access>> ways;
 
@@ -91,14 +91,14 @@ class Shadow::Cell {
     }
     if (!check_last_write(finding) || !check_later_accesses(finding)) return false;
     const bool reads_garbage =
-        memory_ == Memory::shared && access_.is(Access::reads) && (used_ & initialized_bit) == 0;
+        memory_ == Memory::shared && access_.is(Access::reads) && (used_ & kInitializedBit) == 0;
     if (access_.is(Access::writes) && !access_.is(Access::strong)) {
       used_ = 0;
-      put(write_way, access_);
+      put(kWriteWay, access_);
     } else {
       remember(access_);
     }
-    if (access_.is(Access::writes)) used_ |= initialized_bit;
+    if (access_.is(Access::writes)) used_ |= kInitializedBit;
     if (reads_garbage) finding.kind = Finding::Kind::uninitialized;
     return !reads_garbage;
   }
@@ -109,15 +109,15 @@ class Shadow::Cell {
 
   // Compilers have several threads store one value to one place, and any order gives that value.
   bool repeats_last_write() {
-    if (!has(write_way) || access_.is(Access::strong)) return false;
-    const Access& write = at(write_way);
+    if (!has(kWriteWay) || access_.is(Access::strong)) return false;
+    const Access& write = at(kWriteWay);
     return !write.is(Access::asynchronous) &&
            write.actor / observer_.actors_per_block == access_.actor / observer_.actors_per_block &&
            observer_.unordered_lanes(write) != 0;
   }
 
   bool follows_a_repeat() {
-    for (const int way : each_lane(used_ & later_ways)) {
+    for (const int way : each_lane(used_ & kLaterWays)) {
       const Access& other = at(way);
       if (other.is(Access::repeat) && observer_.unordered_lanes(other) != other.lanes) return true;
     }
@@ -125,7 +125,7 @@ class Shadow::Cell {
   }
 
   bool check_last_write(Finding& finding) {
-    if (!has(write_way) || check(at(write_way), finding)) return true;
+    if (!has(kWriteWay) || check(at(kWriteWay), finding)) return true;
     return finding.kind == Finding::Kind::unordered && !access_.is(Access::writes) &&
            follows_a_repeat();
   }
@@ -133,7 +133,7 @@ class Shadow::Cell {
   bool check_later_accesses(Finding& finding) {
     const bool writes = access_.is(Access::writes);
     if (!writes && !page_.has_later_writes) return true;
-    for (const int way : each_lane(used_ & later_ways)) {
+    for (const int way : each_lane(used_ & kLaterWays)) {
       const Access& other = at(way);
       const bool conflicts = writes || (other.is(Access::writes) && !other.is(Access::repeat));
       if (conflicts && !morally_strong(other) && !check(other, finding)) return false;
@@ -169,13 +169,13 @@ class Shadow::Cell {
   [[nodiscard]] int way_for(const Access& access) const {
     if (memory_ == Memory::shared) {
       return 1 +
-             (access.actor / actors_per_warp + access.actor % actors_per_warp * 13 + access.flags) %
-                 (shared_ways - 1);
+             (access.actor / kActorsPerWarp + access.actor % kActorsPerWarp * 13 + access.flags) %
+                 (kSharedWays - 1);
     }
-    for (int way = 1; way < global_ways; ++way) {
+    for (int way = 1; way < kGlobalWays; ++way) {
       if (!has(way) || (at(way).actor == access.actor && at(way).flags == access.flags)) return way;
     }
-    return global_ways - 1 - (access.actor / actors_per_warp % 2);
+    return kGlobalWays - 1 - (access.actor / kActorsPerWarp % 2);
   }
 
   void remember(Access access) {
@@ -211,11 +211,11 @@ Shadow& Shadow::operator=(Shadow&&) noexcept = default;
 Shadow::~Shadow() = default;
 
 Shadow::Page& Shadow::page_at(std::uint64_t offset) {
-  const std::uint64_t number = offset >> page_bits;
-  if (pages_.size() <= number / pages_per_table) pages_.resize(number / pages_per_table + 1);
-  auto& table = pages_[number / pages_per_table];
-  if (table.empty()) table.resize(pages_per_table);
-  std::unique_ptr<Page>& page = table[number % pages_per_table];
+  const std::uint64_t number = offset >> kPageBits;
+  if (pages_.size() <= number / kPagesPerTable) pages_.resize(number / kPagesPerTable + 1);
+  auto& table = pages_[number / kPagesPerTable];
+  if (table.empty()) table.resize(kPagesPerTable);
+  std::unique_ptr<Page>& page = table[number % kPagesPerTable];
   if (page == nullptr) page = std::make_unique<Page>();
   return *page;
 }
@@ -224,13 +224,13 @@ std::optional<Finding> Shadow::touch(Observer& observer, std::uint64_t offset, s
                                      bool same_value) {
   std::optional<Finding> uninitialized;
   Finding finding;
-  const int cell_bits = std::countr_zero(offset | size | page_bytes);
+  const int cell_bits = std::countr_zero(offset | size | kPageBytes);
   for (const std::uint64_t end = offset + size; offset < end;) {
     Page& page = page_at(offset);
     if (cell_bits < page.cell_bits) page.narrow_cells(cell_bits);
-    for (const std::uint64_t stop = std::min(end, (offset | (page_bytes - 1)) + 1); offset < stop;
+    for (const std::uint64_t stop = std::min(end, (offset | (kPageBytes - 1)) + 1); offset < stop;
          offset += 1U << page.cell_bits) {
-      Cell cell(page, offset % page_bytes >> page.cell_bits, memory_, observer);
+      Cell cell(page, offset % kPageBytes >> page.cell_bits, memory_, observer);
       if (cell.touch(same_value, finding)) continue;
       finding.offset = offset;
       if (finding.kind != Finding::Kind::uninitialized) return finding;

@@ -26,7 +26,7 @@ struct Access {
     needs_no_proxy_fence = 128,
   };
 
-  static constexpr std::uint32_t max_pc = (1 << 24) - 1;
+  static constexpr std::uint32_t kMaxPc = (1 << 24) - 1;
 
   Actor actor = 0;
   LaneMask lanes = 0;

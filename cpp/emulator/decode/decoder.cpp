@@ -103,7 +103,7 @@ const Operand& Decoder::next_operand() {
 }
 
 Slot Decoder::destination_of(const Operand& operand, Type type) {
-  if (operand.kind == Kind::name && operand.name == "_") return sink_slot;
+  if (operand.kind == Kind::name && operand.name == "_") return kSinkSlot;
   if (operand.kind != Kind::name || operand.negated) fail("a destination must be a register");
   const Symbol symbol = scope_->symbol(operand.name, operand.value);
   if (!symbol.is_register) fail(format("{} cannot be written", operand.name));
@@ -130,7 +130,7 @@ Slot Decoder::source(Type type) { return source_of(next_operand(), type); }
 
 std::pair<Slot, Slot> Decoder::destination_pair() {
   const Operand& operand = next_operand();
-  if (operand.kind != Kind::pair) return {destination_of(operand), sink_slot};
+  if (operand.kind != Kind::pair) return {destination_of(operand), kSinkSlot};
   return {destination_of(operand.items[0]), destination_of(operand.items[1])};
 }
 
@@ -161,7 +161,7 @@ Predicate Decoder::predicate() {
   return {source_of(operand, Type::pred), negated};
 }
 
-Slot Decoder::carry_flag() { return carry_slot; }
+Slot Decoder::carry_flag() { return kCarrySlot; }
 
 std::int64_t Decoder::immediate() {
   const Operand& operand = next_operand();

@@ -10,17 +10,17 @@
 namespace ws::emulator {
 namespace {
 
-// Well within `Access::max_pc`.
-constexpr std::size_t max_instructions = 1 << 22;
+// Well within `Access::kMaxPc`.
+constexpr std::size_t kMaxInstructions = 1 << 22;
 
 // On one line, and without the hundred registers of an accumulator.
 std::string abbreviate(std::string_view statement) {
-  constexpr std::size_t longest = 120;
+  constexpr std::size_t kLongest = 120;
   std::string text;
   for (const char c : statement) {
     const bool is_blank = c == ' ' || c == '\t' || c == '\n' || c == '\r';
     if (is_blank && text.ends_with(' ')) continue;
-    if (text.size() == longest) return text + "...";
+    if (text.size() == kLongest) return text + "...";
     text += is_blank ? ' ' : c;
   }
   return text;
@@ -67,9 +67,9 @@ void append(const Module& module, const Statement& statement, Scope& scope, Prog
 void load_routine(const Module& module, std::uint32_t index, Scope& scope, Program& program) {
   const Function& function = *scope.functions()[index];
   try {
-    if (program.code.size() + function.statements.size() >= max_instructions) {
+    if (program.code.size() + function.statements.size() >= kMaxInstructions) {
       throw Fault(FaultKind::unsupported,
-                  format("a kernel may have {} instructions", max_instructions));
+                  format("a kernel may have {} instructions", kMaxInstructions));
     }
     scope.enter_routine(index);
     for (const Statement& statement : function.statements) {

@@ -102,8 +102,8 @@ struct Program {
   std::optional<Dim3> required_cluster;
 };
 
-inline constexpr Slot max_slots = 1 << 18;
-inline constexpr std::uint32_t max_local_bytes = 512 << 10;
+inline constexpr Slot kMaxSlots = 1 << 18;
+inline constexpr std::uint32_t kMaxLocalBytes = 512 << 10;
 
 Program load_program(std::string_view ptx, std::string_view entry);
 

@@ -15,14 +15,14 @@
 namespace ws::emulator {
 namespace {
 
-constexpr std::uint64_t max_parameter_bytes = 32764;
-constexpr std::uint64_t max_static_bytes = std::uint64_t{1} << 30;
-constexpr std::uint64_t max_shared_bytes = 1 << 20;
+constexpr std::uint64_t kMaxParameterBytes = 32764;
+constexpr std::uint64_t kMaxStaticBytes = std::uint64_t{1} << 30;
+constexpr std::uint64_t kMaxSharedBytes = 1 << 20;
 
 // Unused bytes follow each shared variable, so that an overrun is caught. They are a whole swizzle
 // period, and few enough that every address still fits a matrix descriptor's 18 bits.
-constexpr std::uint32_t shared_guard_bytes = 1024;
-constexpr std::size_t max_shared_guards = 16;
+constexpr std::uint32_t kSharedGuardBytes = 1024;
+constexpr std::size_t kMaxSharedGuards = 16;
 
 [[noreturn]] void refuse(const std::string& why) { throw Fault(FaultKind::unsupported, why); }
 
@@ -103,8 +103,8 @@ void Scope::place_kernel_parameters() {
     const Variable& parameter = *find_variable(name);
     const std::uint64_t offset = align_up(end, parameter.alignment);
     end = offset + parameter.bytes;
-    if (end > max_parameter_bytes) {
-      refuse(format("a kernel's parameters may take {} bytes", max_parameter_bytes));
+    if (end > kMaxParameterBytes) {
+      refuse(format("a kernel's parameters may take {} bytes", kMaxParameterBytes));
     }
     positions_[&parameter] = window_middle(Area::parameters, 0) + offset;
     program_->parameters.push_back({std::string(name), static_cast<std::uint32_t>(offset),
@@ -113,8 +113,8 @@ void Scope::place_kernel_parameters() {
 }
 
 Slot Scope::new_slots(int count) {
-  if (program_->slots + count > max_slots) {
-    refuse(format("a kernel may use {} registers and constants", max_slots));
+  if (program_->slots + count > kMaxSlots) {
+    refuse(format("a kernel may use {} registers and constants", kMaxSlots));
   }
   return std::exchange(program_->slots, program_->slots + count);
 }
@@ -238,8 +238,8 @@ std::uint64_t Scope::position_of(const Variable& variable) {
 
 std::uint64_t Scope::place_in_frame(const Variable& variable) {
   const std::uint64_t offset = align_up(current().frame_bytes, variable.alignment);
-  if (offset + variable.bytes > max_local_bytes) {
-    refuse(format("a thread may have {} bytes of local memory", max_local_bytes));
+  if (offset + variable.bytes > kMaxLocalBytes) {
+    refuse(format("a thread may have {} bytes of local memory", kMaxLocalBytes));
   }
   current().frame_bytes = offset + variable.bytes;
   current().frame_alignment = std::max(current().frame_alignment, variable.alignment);
@@ -253,10 +253,10 @@ std::uint64_t Scope::place_in_shared(const Variable& variable) {
     return 0;
   }
   const std::uint64_t offset =
-      align_up(shared_start + shared_end_, std::max(variable.alignment, 16U));
-  shared_end_ = offset + variable.bytes - shared_start;
-  if (shared_end_ > max_shared_bytes) refuse("its shared variables fit on no GPU");
-  if (program_->shared_variables.size() < max_shared_guards) shared_end_ += shared_guard_bytes;
+      align_up(kSharedStart + shared_end_, std::max(variable.alignment, 16U));
+  shared_end_ = offset + variable.bytes - kSharedStart;
+  if (shared_end_ > kMaxSharedBytes) refuse("its shared variables fit on no GPU");
+  if (program_->shared_variables.size() < kMaxSharedGuards) shared_end_ += kSharedGuardBytes;
   program_->shared_variables.push_back({source_name(variable.name),
                                         static_cast<std::uint32_t>(offset),
                                         static_cast<std::uint32_t>(variable.bytes)});
@@ -264,7 +264,7 @@ std::uint64_t Scope::place_in_shared(const Variable& variable) {
 }
 
 void Scope::place_dynamic_shared() {
-  program_->dynamic_shared.offset = align_up(shared_start + shared_end_, dynamic_alignment_);
+  program_->dynamic_shared.offset = align_up(kSharedStart + shared_end_, dynamic_alignment_);
 }
 
 std::uint64_t Scope::place_static(const Variable& variable) {
@@ -272,9 +272,9 @@ std::uint64_t Scope::place_static(const Variable& variable) {
   const bool is_constant = variable.space == Space::constant;
   auto& variables = is_constant ? program_->constant_variables : program_->global_variables;
   static_bytes_ += variable.bytes;
-  if (static_bytes_ > max_static_bytes || variables.size() == windows_per_area) {
-    refuse(format("a module may have {} variables, of {} bytes in all", windows_per_area,
-                  max_static_bytes));
+  if (static_bytes_ > kMaxStaticBytes || variables.size() == kWindowsPerArea) {
+    refuse(format("a module may have {} variables, of {} bytes in all", kWindowsPerArea,
+                  kMaxStaticBytes));
   }
   variables.push_back({source_name(variable.name), variable.bytes});
   uninitialized_.push_back(&variable);

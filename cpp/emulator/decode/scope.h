@@ -13,8 +13,8 @@
 namespace ws::emulator {
 
 /// Where `_` goes, with room for a `.b128`; and the condition code.
-inline constexpr Slot sink_slot = 0;
-inline constexpr Slot carry_slot = 2;
+inline constexpr Slot kSinkSlot = 0;
+inline constexpr Slot kCarrySlot = 2;
 
 /// What a name in an operand stands for.
 struct Symbol {
@@ -33,7 +33,7 @@ struct Symbol {
 class Scope {
  public:
   Scope(const Module& module, Program& program) : module_(&module), program_(&program) {
-    program.slots = carry_slot + 1;
+    program.slots = kCarrySlot + 1;
   }
 
   [[nodiscard]] const Program& program() const { return *program_; }

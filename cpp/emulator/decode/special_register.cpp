@@ -13,13 +13,13 @@ struct Entry {
   std::uint32_t (*read)(At at, int axis);
 };
 
-std::uint32_t lane_of(At at) { return at.thread_in_block % warp_size; }
+std::uint32_t lane_of(At at) { return at.thread_in_block % kWarpSize; }
 LaneMask own_bit(At at) { return LaneMask{1} << lane_of(at); }
 std::uint32_t blocks_in_cluster(At at) {
   return at.cluster_size[0] * at.cluster_size[1] * at.cluster_size[2];
 }
 
-constexpr Entry with_axes[] = {
+constexpr Entry kWithAxes[] = {
     {"%tid", [](At at, int axis) { return at.thread[axis]; }},
     {"%ntid", [](At at, int axis) { return at.block_size[axis]; }},
     {"%ctaid", [](At at, int axis) { return at.block[axis]; }},
@@ -30,12 +30,12 @@ constexpr Entry with_axes[] = {
     {"%cluster_nctaid", [](At at, int axis) { return at.cluster_size[axis]; }},
 };
 
-constexpr Entry scalars[] = {
+constexpr Entry kScalars[] = {
     {"%laneid", [](At at, int) { return lane_of(at); }},
-    {"%warpid", [](At at, int) { return at.thread_in_block / warp_size; }},
+    {"%warpid", [](At at, int) { return at.thread_in_block / kWarpSize; }},
     {"%nwarpid", [](At, int) { return 64U; }},
     {"%smid", [](At at, int) { return at.multiprocessor; }},
-    {"%nsmid", [](At, int) { return multiprocessors; }},
+    {"%nsmid", [](At, int) { return kMultiprocessors; }},
     {"%gridid", [](At, int) { return 1U; }},
     {"%cluster_ctarank", [](At at, int) { return at.rank; }},
     {"%cluster_nctarank", [](At at, int) { return blocks_in_cluster(at); }},
@@ -45,8 +45,8 @@ constexpr Entry scalars[] = {
     {"%lanemask_le", [](At at, int) { return own_bit(at) * 2 - 1; }},
     {"%lanemask_ge", [](At at, int) { return ~(own_bit(at) - 1); }},
     {"%lanemask_gt", [](At at, int) { return ~(own_bit(at) * 2 - 1); }},
-    {"%envreg1", [](At, int) { return static_cast<std::uint32_t>(grid_workspace >> 32); }},
-    {"%envreg2", [](At, int) { return static_cast<std::uint32_t>(grid_workspace); }},
+    {"%envreg1", [](At, int) { return static_cast<std::uint32_t>(kGridWorkspace >> 32); }},
+    {"%envreg2", [](At, int) { return static_cast<std::uint32_t>(kGridWorkspace); }},
     {"%dynamic_smem_size", [](At at, int) { return at.dynamic_shared_bytes; }},
     {"%total_smem_size", [](At at, int) { return at.total_shared_bytes; }},
 };
@@ -54,11 +54,11 @@ constexpr Entry scalars[] = {
 }  // namespace
 
 std::optional<SpecialRegister> find_special_register(std::string_view name) {
-  for (const Entry& entry : scalars) {
+  for (const Entry& entry : kScalars) {
     if (entry.name == name) return SpecialRegister{entry.read};
   }
   if (!name.ends_with(".x") && !name.ends_with(".y") && !name.ends_with(".z")) return std::nullopt;
-  for (const Entry& entry : with_axes) {
+  for (const Entry& entry : kWithAxes) {
     if (entry.name == name.substr(0, name.size() - 2)) {
       return SpecialRegister{entry.read, name.back() - 'x'};
     }

@@ -31,6 +31,6 @@ struct SpecialRegister {
 std::optional<SpecialRegister> find_special_register(std::string_view name);
 
 /// As many as an H100 has.
-inline constexpr std::uint32_t multiprocessors = 132;
+inline constexpr std::uint32_t kMultiprocessors = 132;
 
 }  // namespace ws::emulator

@@ -10,7 +10,7 @@
 namespace ws::emulator {
 namespace {
 
-constexpr std::uint64_t bulk_alignment = 16;
+constexpr std::uint64_t kBulkAlignment = 16;
 
 struct LaneCopy {
   int lane;
@@ -115,10 +115,10 @@ Execute decode_arrive_after_copies(Decoder& in) {
 
 std::uint32_t bulk_size(Warp& warp, Slot size, int lane) {
   const auto bytes = static_cast<std::uint32_t>(warp[size][lane]);
-  if (bytes % bulk_alignment != 0) {
+  if (bytes % kBulkAlignment != 0) {
     throw Fault(
         FaultKind::misaligned,
-        format("copies {} bytes in bulk, which is not a multiple of {}", bytes, bulk_alignment),
+        format("copies {} bytes in bulk, which is not a multiple of {}", bytes, kBulkAlignment),
         lane);
   }
   return bytes;
@@ -145,8 +145,8 @@ Execute decode_bulk_to_shared(Decoder& in, const BulkCopy& copy) {
     for (const int lane : each_lane(lanes)) {
       const std::uint32_t size = bulk_size(warp, copy.size, lane);
       const std::uint64_t from =
-          checked_address(warp.state(), lane, copy.from, size, bulk_alignment, false);
-      target.start(warp.state(), lane, size, bulk_alignment,
+          checked_address(warp.state(), lane, copy.from, size, kBulkAlignment, false);
+      target.start(warp.state(), lane, size, kBulkAlignment,
                    [from, size, reduction = copy.reduction](AsyncAccess& memory, std::uint32_t to) {
                      deliver(memory, Space::cluster, to, read_copy(memory, from, size), reduction);
                    });
@@ -163,13 +163,13 @@ Execute decode_bulk_to_global(Decoder& in, const BulkCopy& copy) {
     for (const int lane : each_lane(lanes)) {
       const std::uint32_t size = bulk_size(warp, copy.size, lane);
       const std::uint64_t from =
-          checked_address(state, lane, copy.from, size, bulk_alignment, false);
-      const std::uint64_t to = checked_address(state, lane, copy.to, size, bulk_alignment, true);
+          checked_address(state, lane, copy.from, size, kBulkAlignment, false);
+      const std::uint64_t to = checked_address(state, lane, copy.to, size, kBulkAlignment, true);
       const auto write = [=, kept = warp[mask][lane], reduction = copy.reduction](
                              AsyncAccess& memory, std::span<const std::byte> bytes) {
         if (!is_masked) return deliver(memory, Space::generic, to, bytes, reduction);
         for (std::size_t i = 0; i < bytes.size(); ++i) {
-          if ((kept >> i % bulk_alignment & 1) != 0)
+          if ((kept >> i % kBulkAlignment & 1) != 0)
             memory.write(Space::generic, to + i, bytes.subspan(i, 1));
         }
       };

@@ -101,7 +101,7 @@ Execute decode_transaction(Decoder& in) {
 }
 
 // An arrival's token holds the phase above the count of arrivals that were pending.
-constexpr int token_phase_shift = 32;
+constexpr int kTokenPhaseShift = 32;
 
 Execute decode_arrive(Decoder& in) {
   const bool drops = in.mnemonic() == "mbarrier.arrive_drop";
@@ -121,7 +121,7 @@ Execute decode_arrive(Decoder& in) {
         const std::uint32_t given = has_number ? warp[number][lane] : 1;
         const std::uint32_t count = expects ? 1 : given;
         const std::uint64_t phase = barrier->phase;
-        warp[token][lane] = phase << token_phase_shift | barrier->pending;
+        warp[token][lane] = phase << kTokenPhaseShift | barrier->pending;
         if (expects) barrier.expect_bytes(given);
         if (drops) barrier->expected -= count;
         barrier.arrive(count, released);
@@ -182,8 +182,7 @@ struct PhaseTest {
 
 Execute decode_wait(Decoder& in) {
   const bool blocks = in.mnemonic() == "mbarrier.try_wait";
-  const std::uint64_t parity_bit = std::uint64_t{1}
-                                   << (in.accept("parity") ? 0 : token_phase_shift);
+  const std::uint64_t parity_bit = std::uint64_t{1} << (in.accept("parity") ? 0 : kTokenPhaseShift);
   const MbarrierModifiers modifiers = take_mbarrier_modifiers(in);
   const Slot result = in.destination();
   const Address address = in.address(modifiers.space);

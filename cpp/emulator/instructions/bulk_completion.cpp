@@ -17,9 +17,9 @@ void SharedTarget::start(WarpState& state, int lane, std::uint64_t bytes, std::u
   const auto to =
       static_cast<std::uint32_t>(checked_address(state, lane, destination, bytes, alignment, true));
   const auto signal = static_cast<std::uint32_t>(checked_address(state, lane, barrier, 8, 8, true));
-  const std::uint32_t signal_rank = signal >> shared_offset_bits;
+  const std::uint32_t signal_rank = signal >> kSharedOffsetBits;
   const std::uint32_t pair_bit = signals_pair ? 1 : 0;
-  LaneMask blocks = 1U << (to >> shared_offset_bits);
+  LaneMask blocks = 1U << (to >> kSharedOffsetBits);
   if (block_mask) blocks = static_cast<std::uint16_t>(state.warp[*block_mask][lane]);
   if (to_every_block) blocks = (1U << state.machine.blocks_per_cluster) - 1;
   if (blocks >> state.machine.blocks_per_cluster != 0) {
@@ -28,10 +28,10 @@ void SharedTarget::start(WarpState& state, int lane, std::uint64_t bytes, std::u
                        state.machine.blocks_per_cluster),
                 lane);
   }
-  if (!block_mask && (signal_rank | pair_bit) != (to >> shared_offset_bits | pair_bit)) {
+  if (!block_mask && (signal_rank | pair_bit) != (to >> kSharedOffsetBits | pair_bit)) {
     throw Fault(FaultKind::out_of_bounds,
                 format("copies into block {} of its cluster, but signals an mbarrier in block {}",
-                       to >> shared_offset_bits, signal_rank),
+                       to >> kSharedOffsetBits, signal_rank),
                 lane);
   }
   const Origin origin(state, lane_bit(lane), proxy);

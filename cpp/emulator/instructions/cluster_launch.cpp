@@ -17,9 +17,9 @@ struct Response {
 // A GPU may refuse while clusters remain. The seed does now and then, so that both the stolen and
 // the launched start of a cluster are exercised.
 Response cancel_a_cluster(Machine& machine) {
-  constexpr std::uint64_t requests_per_refusal = 8;
+  constexpr std::uint64_t kRequestsPerRefusal = 8;
   if (machine.clusters_started == machine.cluster_count) return {};
-  if (machine.random(requests_per_refusal) == 0) return {};
+  if (machine.random(kRequestsPerRefusal) == 0) return {};
   return {machine.block_index(machine.clusters_started++ * machine.blocks_per_cluster), 1};
 }
 

@@ -6,7 +6,7 @@
 namespace ws::emulator {
 namespace {
 
-constexpr std::array families{
+constexpr std::array kFamilies{
     async_copy_instructions,  barrier_instructions,          cluster_launch_instructions,
     collective_instructions,  control_instructions,          load_and_store_instructions,
     move_instructions,        tensor_copy_instructions,      arithmetic_instructions,
@@ -18,7 +18,7 @@ constexpr std::array families{
 
 std::unordered_map<std::string_view, Mnemonic> index_by_name() {
   std::unordered_map<std::string_view, Mnemonic> index;
-  for (const auto family : families) {
+  for (const auto family : kFamilies) {
     for (const Mnemonic& mnemonic : family()) index.emplace(mnemonic.name, mnemonic);
   }
   return index;

@@ -57,7 +57,7 @@ Payload::Payload(Decoder& in) : type_(in.type()) {
   if (const auto vector = in.accept_any({"v2", "v4", "v8"})) count_ = vector->back() - '0';
   const std::size_t element_bytes = bits_of(type_) / 8;
   size_ = count_ * element_bytes;
-  if (size_ == 0 || size_ > max_bytes) in.fail("an access takes 1 to 32 bytes");
+  if (size_ == 0 || size_ > kMaxBytes) in.fail("an access takes 1 to 32 bytes");
   slot_bytes_ = std::min(element_bytes, sizeof(std::uint64_t));
   if (is_signed(type_) && !is_float(type_)) sign_ = std::uint64_t{1} << (bits_of(type_) - 1);
 }

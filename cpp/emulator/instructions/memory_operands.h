@@ -25,8 +25,8 @@ void skip_cache_policy(Decoder& in, bool allowed);
 /// The registers of a scalar or vector, and how they lie in memory.
 class Payload {
  public:
-  static constexpr std::size_t max_bytes = 32;
-  using Bytes = std::array<std::byte, max_bytes>;
+  static constexpr std::size_t kMaxBytes = 32;
+  using Bytes = std::array<std::byte, kMaxBytes>;
 
   /// Takes `.vN` and the type.
   explicit Payload(Decoder& in);

@@ -80,7 +80,7 @@ Execute decode_mov(Decoder& in) {
   }
   return [=, slots = type == Type::b128 ? 2 : 1](Warp& warp, LaneMask lanes) {
     for (int i = 0; i < slots; ++i) {
-      if (lanes == all_lanes) {
+      if (lanes == kAllLanes) {
         warp[d + i] = warp[a + i];
         continue;
       }
@@ -115,7 +115,7 @@ bool lies_in(Space space, std::uint64_t address, std::uint32_t rank) {
   switch (space) {
     case Space::shared:
       return area == Area::shared &&
-             static_cast<std::uint32_t>(address) >> shared_offset_bits == rank;
+             static_cast<std::uint32_t>(address) >> kSharedOffsetBits == rank;
     case Space::cluster:
       return area == Area::shared;
     case Space::local:
@@ -158,7 +158,7 @@ Execute decode_getctarank(Decoder& in) {
   const Type type = in.type({Type::u32, Type::u64});
   const Slot d = in.destination();
   return map_lanes(d, in.source(type),
-                   [](std::uint32_t address) { return address >> shared_offset_bits; });
+                   [](std::uint32_t address) { return address >> kSharedOffsetBits; });
 }
 
 // A cache policy is opaque, and the emulator has no cache to apply it to.

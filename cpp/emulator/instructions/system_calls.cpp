@@ -11,7 +11,7 @@
 namespace ws::emulator {
 namespace {
 
-constexpr int max_field_width = 4096;
+constexpr int kMaxFieldWidth = 4096;
 
 std::uint64_t load(Warp& warp, int lane, std::uint64_t address, std::size_t size) {
   std::uint64_t value = 0;
@@ -75,11 +75,11 @@ class Printer {
 
   std::optional<int> take_number() {
     if (!take_run("*").empty()) {
-      return std::clamp(static_cast<int>(take_argument(4)), -max_field_width, max_field_width);
+      return std::clamp(static_cast<int>(take_argument(4)), -kMaxFieldWidth, kMaxFieldWidth);
     }
     std::optional<int> number;
     for (const char digit : take_run("0123456789")) {
-      number = std::min(number.value_or(0) * 10 + (digit - '0'), max_field_width);
+      number = std::min(number.value_or(0) * 10 + (digit - '0'), kMaxFieldWidth);
     }
     return number;
   }

@@ -14,15 +14,15 @@ namespace {
 
 using Swizzle = TensorMapSwizzle;
 
-constexpr std::uint32_t chunk_bytes = 16;
-constexpr std::uint64_t max_box_bytes = 256 << 10;
+constexpr std::uint32_t kChunkBytes = 16;
+constexpr std::uint64_t kMaxBoxBytes = 256 << 10;
 
 bool is_padded(TensorMapType type) {
   return type == TensorMapType::u4_align16 || type == TensorMapType::u6_align16;
 }
 
 std::uint32_t span_of(Swizzle swizzle) {
-  if (swizzle == Swizzle::none) return chunk_bytes;
+  if (swizzle == Swizzle::none) return kChunkBytes;
   return swizzle == Swizzle::b32 ? 32 : swizzle == Swizzle::b64 ? 64 : 128;
 }
 
@@ -32,14 +32,14 @@ std::uint32_t swizzled(Swizzle swizzle, std::uint32_t address) {
   const std::uint32_t line = address >> 7;
   if (swizzle == Swizzle::b128_atom32) return address ^ (line % 4 * 32);
   if (swizzle == Swizzle::b128_atom64) return address ^ (line % 2 * 64);
-  return address ^ (line * chunk_bytes % span_of(swizzle));
+  return address ^ (line * kChunkBytes % span_of(swizzle));
 }
 
 void fill_with_nan(std::span<std::byte> bytes) {
   // The hardware repeats these 16 bits, which make a NaN in every floating-point type.
-  constexpr std::uint16_t pattern = 0x7ff7;
-  for (std::size_t at = 0; at < bytes.size(); at += sizeof pattern) {
-    std::memcpy(&bytes[at], &pattern, sizeof pattern);
+  constexpr std::uint16_t kPattern = 0x7ff7;
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof kPattern) {
+    std::memcpy(&bytes[at], &kPattern, sizeof kPattern);
   }
 }
 
@@ -76,12 +76,12 @@ TensorBox::TensorBox(const TensorMap& map, std::span<const std::int32_t> coordin
   }
   const std::int64_t bits = bits_of(map.type);
   const std::int64_t column = coordinates[0];
-  if (column * bits % (chunk_bytes * 8) != 0) {
+  if (column * bits % (kChunkBytes * 8) != 0) {
     throw Fault(
         FaultKind::misaligned,
         format(
             "starts a tensor copy at column {}, which is not a multiple of {} bytes into the row",
-            column, chunk_bytes));
+            column, kChunkBytes));
   }
   if (stores && *std::min_element(coordinates.begin(), coordinates.end()) < 0) {
     throw Fault(FaultKind::out_of_bounds,
@@ -104,7 +104,7 @@ TensorBox::TensorBox(const TensorMap& map, std::span<const std::int32_t> coordin
 }
 
 void TensorBox::add_row(std::span<const std::int64_t> coordinates) {
-  if (bytes() >= max_box_bytes) {
+  if (bytes() >= kMaxBoxBytes) {
     throw Fault(FaultKind::out_of_bounds, "copies a box that is larger than shared memory");
   }
   std::optional<std::uint64_t>& row = rows_.emplace_back();
@@ -132,10 +132,10 @@ void TensorBox::add_tile_rows(std::span<const std::int32_t> origin) {
 
 Reduction TensorBox::reduction(Reduction::Op op) const {
   // In the order of `TensorMapType`.
-  constexpr std::array types{Type::u8,  Type::u16, Type::u32, Type::s32,  Type::u64, Type::s64,
-                             Type::f16, Type::f32, Type::f64, Type::bf16, Type::f32, Type::f32,
-                             Type::f32, Type::u8,  Type::u8,  Type::u8};
-  return {op, types[static_cast<std::size_t>(map_.type)],
+  constexpr std::array kTypes{Type::u8,  Type::u16, Type::u32, Type::s32,  Type::u64, Type::s64,
+                              Type::f16, Type::f32, Type::f64, Type::bf16, Type::f32, Type::f32,
+                              Type::f32, Type::u8,  Type::u8,  Type::u8};
+  return {op, kTypes[static_cast<std::size_t>(map_.type)],
           map_.type == TensorMapType::f32_ftz || map_.type == TensorMapType::tf32_ftz};
 }
 
@@ -165,11 +165,11 @@ void TensorBox::write_global(AsyncAccess& memory, std::span<const std::byte> den
 template <class Visit>
 void TensorBox::for_each_piece(std::uint32_t base, const Visit& visit) const {
   // Sixteen padded values take a whole chunk of shared memory.
-  const std::uint32_t piece = is_padded(map_.type) ? 2 * bits_of(map_.type) : chunk_bytes;
-  const std::uint32_t pitch = align_up(row_bytes_ / piece * chunk_bytes, span_of(map_.swizzle));
+  const std::uint32_t piece = is_padded(map_.type) ? 2 * bits_of(map_.type) : kChunkBytes;
+  const std::uint32_t pitch = align_up(row_bytes_ / piece * kChunkBytes, span_of(map_.swizzle));
   for (std::size_t row = 0; row < rows_.size(); ++row) {
     for (std::uint32_t chunk = 0; chunk * piece < row_bytes_; ++chunk) {
-      visit(swizzled(map_.swizzle, base + row * pitch + chunk * chunk_bytes),
+      visit(swizzled(map_.swizzle, base + row * pitch + chunk * kChunkBytes),
             row * row_bytes_ + chunk * piece, piece);
     }
   }
@@ -182,7 +182,7 @@ std::vector<std::byte> TensorBox::read_shared(AsyncAccess& memory, std::uint32_t
     const std::size_t column = offset % row_bytes_;
     if (!rows_[offset / row_bytes_] || column >= valid_bytes_) return;
     if (map_.type == TensorMapType::u6_align16) {
-      return pack_sixes(memory.read(Space::cluster, address, chunk_bytes), &dense[offset]);
+      return pack_sixes(memory.read(Space::cluster, address, kChunkBytes), &dense[offset]);
     }
     const auto piece =
         memory.read(Space::cluster, address, std::min<std::size_t>(size, valid_bytes_ - column));
@@ -194,7 +194,7 @@ std::vector<std::byte> TensorBox::read_shared(AsyncAccess& memory, std::uint32_t
 void TensorBox::write_shared(AsyncAccess& memory, std::uint32_t base,
                              std::span<const std::byte> dense) const {
   for_each_piece(base, [&](std::uint32_t address, std::size_t offset, std::size_t size) {
-    std::array<std::byte, chunk_bytes> chunk{};
+    std::array<std::byte, kChunkBytes> chunk{};
     std::memcpy(chunk.data(), &dense[offset], size);
     memory.write(Space::cluster, address, chunk);
   });

@@ -11,13 +11,13 @@
 namespace ws::emulator {
 namespace {
 
-constexpr std::uint64_t map_alignment = 64;
-constexpr std::uint64_t tile_alignment = 128;
+constexpr std::uint64_t kMapAlignment = 64;
+constexpr std::uint64_t kTileAlignment = 128;
 
 Location locate_map(Accessor& memory, int lane, const Address& address, bool writes) {
   memory.act_as(lane);
   return memory.locate(address.space, address.of(memory.state.warp, lane), sizeof(PackedTensorMap),
-                       map_alignment, writes);
+                       kMapAlignment, writes);
 }
 
 PackedTensorMap read_map(const Location& location) {
@@ -76,7 +76,7 @@ Execute decode_tensor_load(Decoder& in, Space space) {
   return [=](Warp& warp, LaneMask lanes) {
     for (const int lane : each_lane(lanes)) {
       const auto box = operand.of(warp.state(), lane);
-      target.start(warp.state(), lane, box->bytes(), tile_alignment,
+      target.start(warp.state(), lane, box->bytes(), kTileAlignment,
                    [box](AsyncAccess& memory, std::uint32_t to) {
                      box->write_shared(memory, to, box->read_global(memory));
                    });
@@ -97,7 +97,7 @@ Execute decode_tensor_store(Decoder& in) {
     for (const int lane : each_lane(lanes)) {
       const auto box = operand.of(warp.state(), lane);
       const auto from = static_cast<std::uint32_t>(
-          checked_address(warp.state(), lane, source, box->bytes(), tile_alignment, false));
+          checked_address(warp.state(), lane, source, box->bytes(), kTileAlignment, false));
       start_bulk_store(
           warp.state(), lane, [=](AsyncAccess& memory) { return box->read_shared(memory, from); },
           [=](AsyncAccess& memory, std::span<const std::byte> dense) {
@@ -120,7 +120,7 @@ Execute decode_tensor_copy(Decoder& in) {
 void replace_field(PackedTensorMap& map, std::string_view field, std::size_t axis,
                    std::uint64_t value) {
   // The instruction numbers three types differently from the driver.
-  constexpr std::array<std::uint8_t, 16> driver_types{0,  1, 2, 3,  4,  5,  6,  7,
+  constexpr std::array<std::uint8_t, 16> kDriverTypes{0,  1, 2, 3,  4,  5,  6,  7,
                                                       10, 8, 9, 11, 12, 13, 14, 15};
   const auto narrow = static_cast<std::uint32_t>(value);
   if (field == "global_address") map.address = value;
@@ -129,7 +129,7 @@ void replace_field(PackedTensorMap& map, std::string_view field, std::size_t axi
   if (field == "global_dim") map.sizes[axis] = narrow;
   if (field == "global_stride" && axis < map.strides.size()) map.strides[axis] = value;
   if (field == "element_stride") map.element_strides[axis] = narrow;
-  if (field == "elemtype") map.type = driver_types[narrow % driver_types.size()];
+  if (field == "elemtype") map.type = kDriverTypes[narrow % kDriverTypes.size()];
   if (field == "interleave_layout") map.interleave = narrow;
   if (field == "swizzle_mode") map.swizzle = narrow;
   if (field == "fill_mode") map.fill_with_nan = narrow;

@@ -8,8 +8,8 @@ namespace ws::emulator {
 namespace {
 
 // Every warp gets a turn in each round, so even the least delay lets a missing wait show.
-constexpr std::uint64_t least_delay = 3;
-constexpr std::uint64_t delay_spread = 40;
+constexpr std::uint64_t kLeastDelay = 3;
+constexpr std::uint64_t kDelaySpread = 40;
 
 }  // namespace
 
@@ -54,7 +54,7 @@ std::span<std::byte> AsyncAccess::update(Space space, std::uint64_t address, std
 
 void run_later(Cluster& cluster, std::function<void()> event) {
   Machine& machine = cluster.machine;
-  cluster.events.emplace(machine.round + least_delay + machine.random(delay_spread),
+  cluster.events.emplace(machine.round + kLeastDelay + machine.random(kDelaySpread),
                          std::move(event));
 }
 

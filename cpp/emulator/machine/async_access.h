@@ -33,10 +33,10 @@ class AsyncAccess {
 using AsyncWork = std::function<void(AsyncAccess&)>;
 
 /// A shared address holds its block's rank in the cluster above this many bits, as on hardware.
-inline constexpr int shared_offset_bits = 24;
+inline constexpr int kSharedOffsetBits = 24;
 
 constexpr std::uint32_t cluster_address(std::uint32_t rank, std::uint64_t address) {
-  return (rank << shared_offset_bits) | (address & ((1U << shared_offset_bits) - 1));
+  return (rank << kSharedOffsetBits) | (address & ((1U << kSharedOffsetBits) - 1));
 }
 
 /// Queues this warp's quarter of a `wgmma.mma_async`. A warp's operations run in order, so `work`

@@ -26,8 +26,8 @@ void AsyncQueue::run_until(Time operation) {
 
 void AsyncQueue::commit(LaneMask lanes) {
   // Lanes may commit for ever and never wait. Hardware counts far fewer groups than this.
-  constexpr std::size_t max_groups = 512;
-  if (groups_.size() == max_groups) {
+  constexpr std::size_t kMaxGroups = 512;
+  if (groups_.size() == kMaxGroups) {
     const Group& oldest = groups_.front();
     for (const int lane : each_lane(oldest.lanes)) due_[lane] = std::max(due_[lane], oldest.last);
     groups_.erase(groups_.begin());

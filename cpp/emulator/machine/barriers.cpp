@@ -9,12 +9,12 @@ namespace ws::emulator {
 namespace {
 
 std::uint32_t threads_awaited(const Block& block, const BarrierRound& round) {
-  return round.expected_threads.value_or(block.live_warps * warp_size);
+  return round.expected_threads.value_or(block.live_warps * kWarpSize);
 }
 
 // Asked by the waiters too, since a warp that exits can be the last that a round waited for.
 bool try_complete(Block& block, std::uint32_t barrier, BarrierRound& round) {
-  if (!round.complete && round.arrived_warps * warp_size >= threads_awaited(block, round)) {
+  if (!round.complete && round.arrived_warps * kWarpSize >= threads_awaited(block, round)) {
     round.complete = true;
     if (!round.expected_threads) round.knowledge.join(block.exited);
     block.barriers[barrier] = nullptr;
@@ -75,13 +75,13 @@ void settle_cluster_barrier(Cluster& cluster) {
 void arrive_at_barrier(WarpState& state, LaneMask lanes, const BarrierArrival& arrival) {
   const std::uint32_t barrier = arrival.barrier;
   const auto expected = arrival.expected_threads;
-  if (expected && (*expected == 0 || *expected % warp_size != 0)) {
+  if (expected && (*expected == 0 || *expected % kWarpSize != 0)) {
     throw Fault(FaultKind::trap,
                 format("expects {} threads at barrier {}, which is not a multiple of {}", *expected,
-                       barrier, warp_size));
+                       barrier, kWarpSize));
   }
   const auto meeting =
-      join_meeting(state, lanes, all_lanes, name_of_barrier(barrier), arrival.votes);
+      join_meeting(state, lanes, kAllLanes, name_of_barrier(barrier), arrival.votes);
   const auto try_finish = [=, &state, waits = arrival.waits, conclude = arrival.conclude] {
     if (meeting->round == nullptr) {
       if (!is_complete(state, *meeting)) return false;
@@ -98,7 +98,7 @@ void arrive_at_barrier(WarpState& state, LaneMask lanes, const BarrierArrival& a
     if (meeting->round->complete) return format("is passing {}", meeting->purpose);
     const std::uint32_t awaited = threads_awaited(state.block, *meeting->round);
     return format("waits at {}, which still misses {} of {} threads", meeting->purpose,
-                  awaited - meeting->round->arrived_warps * warp_size, awaited);
+                  awaited - meeting->round->arrived_warps * kWarpSize, awaited);
   };
   state.flow.suspend(lanes, {try_finish, describe});
 }

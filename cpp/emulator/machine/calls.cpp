@@ -18,9 +18,9 @@ using Bytes = std::vector<std::byte>;
 void push_frame(WarpState& state, int lane, const Routine& routine) {
   Bytes& local = state.stacks[lane].local;
   const std::uint64_t base = align_up(local.size(), routine.frame_alignment);
-  if (base + routine.frame_bytes > max_local_bytes) {
+  if (base + routine.frame_bytes > kMaxLocalBytes) {
     throw Fault(FaultKind::out_of_bounds,
-                format("overflows the {} bytes of its stack", max_local_bytes), lane);
+                format("overflows the {} bytes of its stack", kMaxLocalBytes), lane);
   }
   local.resize(base + routine.frame_bytes);
   for (const auto& [slot, offset] : routine.frame_addresses) state.warp[slot][lane] = base + offset;
@@ -42,8 +42,8 @@ void enter_routine(WarpState& state, int lane, CallFrame frame,
                    const std::vector<CallValue>& arguments) {
   const Routine& routine = state.machine.program.routines[frame.routine];
   ThreadStack& stack = state.stacks[lane];
-  if (stack.calls.size() == max_call_depth) {
-    throw Fault(FaultKind::out_of_bounds, format("nests over {} calls deep", max_call_depth), lane);
+  if (stack.calls.size() == kMaxCallDepth) {
+    throw Fault(FaultKind::out_of_bounds, format("nests over {} calls deep", kMaxCallDepth), lane);
   }
   const std::vector<Bytes> values = read_values(state, lane, arguments);
   const auto is_same_routine = [&](const CallFrame& other) {
@@ -98,7 +98,7 @@ void check_block_exit(Block& block) {
 void enter_kernel(WarpState& state) {
   const std::vector<Routine>& routines = state.machine.program.routines;
   if (routines.size() == 1 && routines[0].frame_addresses.empty()) return;
-  state.stacks.resize(warp_size);
+  state.stacks.resize(kWarpSize);
   for (const int lane : each_lane(state.flow.live())) push_frame(state, lane, routines[0]);
 }
 

@@ -10,7 +10,7 @@
 
 namespace ws::emulator {
 
-inline constexpr std::size_t max_call_depth = 1024;
+inline constexpr std::size_t kMaxCallDepth = 1024;
 
 void enter_kernel(WarpState& state);
 void exit_kernel(WarpState& state, LaneMask lanes);

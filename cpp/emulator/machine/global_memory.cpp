@@ -9,7 +9,7 @@ namespace ws::emulator {
 
 void assign_addresses(std::vector<Region>& regions) {
   // Host allocators align to this, so a view that starts off such a boundary still does.
-  constexpr std::uintptr_t kept_alignment = 16;
+  constexpr std::uintptr_t kKeptAlignment = 16;
   const auto host = [](const Region* region) {
     return reinterpret_cast<std::uintptr_t>(region->data);
   };
@@ -26,10 +26,10 @@ void assign_addresses(std::vector<Region>& regions) {
     }
     // Numbered by argument, so that addresses are the same on every run. Window 0 is for null.
     const std::uint64_t window = *std::min_element(first, last) - regions.data() + 1;
-    if (window >= windows_per_area) {
-      throw ArgumentError(format("a launch may have {} arrays", windows_per_area - 1));
+    if (window >= kWindowsPerArea) {
+      throw ArgumentError(format("a launch may have {} arrays", kWindowsPerArea - 1));
     }
-    const std::uintptr_t origin = host(*first) / kept_alignment * kept_alignment;
+    const std::uintptr_t origin = host(*first) / kKeptAlignment * kKeptAlignment;
     for (; first != last; ++first) {
       (*first)->address = window_middle(Area::arrays, window) + (host(*first) - origin);
     }
@@ -51,7 +51,7 @@ GlobalMemory::GlobalMemory(const Program& program, const Launch& launch) {
   };
   add_variables(Area::globals, program.global_variables);
   add_variables(Area::constants, program.constant_variables);
-  add_owned("the grid barrier", grid_workspace, 2 * sizeof(std::uint32_t), true);
+  add_owned("the grid barrier", kGridWorkspace, 2 * sizeof(std::uint32_t), true);
 
   if (program.parameters.empty()) return;
   const Extent& last = program.parameters.back();

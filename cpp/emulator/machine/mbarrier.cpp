@@ -9,12 +9,12 @@
 namespace ws::emulator {
 namespace {
 
-constexpr std::int64_t max_count = (1 << 20) - 1;
+constexpr std::int64_t kMaxCount = (1 << 20) - 1;
 // What a barrier's bytes hold, so that a stray store over them is noticed.
-constexpr std::uint64_t marker = 0x7265'6972'7261'626d;
+constexpr std::uint64_t kMarker = 0x7265'6972'7261'626d;
 
 Location locate_barrier(Accessor& accessor, Space space, std::uint64_t address) {
-  const Location location = accessor.locate(space, address, sizeof marker, sizeof marker, true);
+  const Location location = accessor.locate(space, address, sizeof kMarker, sizeof kMarker, true);
   if (location.owner == nullptr) {
     throw Fault(FaultKind::out_of_bounds, "uses an mbarrier outside shared memory", accessor.lane);
   }
@@ -23,10 +23,10 @@ Location locate_barrier(Accessor& accessor, Space space, std::uint64_t address) 
 
 Pc site_of(Machine& machine, const Access& issue) {
   const std::uint32_t warp =
-      issue.actor / actors_per_warp % (machine.warps_per_block * machine.blocks_per_cluster);
-  const Issuer issuer{issue.pc, warp * warp_size + first_lane(issue.lanes)};
+      issue.actor / kActorsPerWarp % (machine.warps_per_block * machine.blocks_per_cluster);
+  const Issuer issuer{issue.pc, warp * kWarpSize + first_lane(issue.lanes)};
   const Pc next = machine.program.code.size() + machine.issuers.size();
-  if (next > Access::max_pc) return issue.pc;
+  if (next > Access::kMaxPc) return issue.pc;
   const auto [entry, is_new] = machine.issuer_sites.emplace(issuer, next);
   if (is_new) machine.issuers.push_back(issuer);
   return entry->second;
@@ -36,24 +36,24 @@ Pc site_of(Machine& machine, const Access& issue) {
 
 void MbarrierRef::initialize(WarpState& state, int lane, Space space, std::uint64_t address,
                              std::uint32_t count) {
-  if (count < 1 || count > max_count) {
+  if (count < 1 || count > kMaxCount) {
     throw Fault(
         FaultKind::trap,
-        format("initialises an mbarrier with a count of {}, outside 1..{}", count, max_count),
+        format("initialises an mbarrier with a count of {}, outside 1..{}", count, kMaxCount),
         lane);
   }
   Accessor accessor(state);
   accessor.act_as(lane);
   const Location location = locate_barrier(accessor, space, address);
-  accessor.store(lane, space, address, std::as_bytes(std::span(&marker, 1)));
+  accessor.store(lane, space, address, std::as_bytes(std::span(&kMarker, 1)));
 
   Block& block = *location.owner;
   const std::size_t ordinal = block.mbarriers.size();
   const auto [entry, is_new] = block.mbarriers.try_emplace(location.offset);
   Mbarrier& barrier = entry->second;
   if (is_new) {
-    barrier.actor = block.warps[ordinal / warp_size % block.warps.size()]->actor(Unit::mbarriers);
-    barrier.lane = lane_bit(static_cast<int>(ordinal % warp_size));
+    barrier.actor = block.warps[ordinal / kWarpSize % block.warps.size()]->actor(Unit::mbarriers);
+    barrier.lane = lane_bit(static_cast<int>(ordinal % kWarpSize));
   }
   barrier = {.expected = count,
              .pending = count,
@@ -77,7 +77,7 @@ MbarrierRef::MbarrierRef(WarpState& state, int lane, Space space, std::uint64_t 
   }
   barrier_ = &found->second;
   if (!state.machine.launch.check) return;
-  if (std::memcmp(location.data, &marker, sizeof marker) != 0) {
+  if (std::memcmp(location.data, &kMarker, sizeof kMarker) != 0) {
     fail(FaultKind::uninitialized, "uses", "which has been overwritten since mbarrier.init");
   }
   if (accessor.observer.unordered_lanes(barrier_->initialization) != 0) {
@@ -111,9 +111,9 @@ void MbarrierRef::arrive(std::uint32_t count, const Knowledge& released) const {
 
 void MbarrierRef::expect_bytes(std::int64_t bytes) const {
   barrier_->pending_bytes += bytes;
-  if (std::abs(barrier_->pending_bytes) > max_count) {
+  if (std::abs(barrier_->pending_bytes) > kMaxCount) {
     fail(FaultKind::trap, format("leaves {} bytes pending on", barrier_->pending_bytes),
-         format("which can count {}", max_count));
+         format("which can count {}", kMaxCount));
   }
   complete_phase_if_done();
 }

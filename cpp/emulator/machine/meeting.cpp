@@ -68,7 +68,7 @@ std::string describe_absent(const WarpState& state, const Meeting& meeting) {
 
 void meet(WarpState& state, LaneMask lanes, const Lanes& members, std::string_view purpose,
           const Lanes& values, const Conclusion& conclude) {
-  for_each_value(members, all_lanes, lanes, [&](LaneMask mask, LaneMask alike) {
+  for_each_value(members, kAllLanes, lanes, [&](LaneMask mask, LaneMask alike) {
     meet_as_one(state, alike, mask, purpose, values, conclude);
   });
 }

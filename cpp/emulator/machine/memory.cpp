@@ -47,7 +47,7 @@ Location locate_global(Machine& machine, const Request& request) {
 Location locate_shared(Block& block, const Request& request, bool any_block) {
   Machine& machine = block.machine;
   const auto address = static_cast<std::uint32_t>(request.address);
-  const std::uint32_t rank = address >> shared_offset_bits;
+  const std::uint32_t rank = address >> kSharedOffsetBits;
   const std::uint32_t offset = cluster_address(0, address);
   if (!machine.shared_layout.holds(offset, request.size)) {
     request.out_of_bounds(name_shared_byte(machine, offset));
@@ -107,7 +107,7 @@ std::byte* local_bytes(WarpState& state, int lane, std::uint64_t offset, std::ui
 Accessor::Accessor(WarpState& state, unsigned flags) : state(state) {
   observer.access = current_access(state, state.flow.active());
   observer.access.flags = flags;
-  observer.actors_per_block = state.machine.warps_per_block * actors_per_warp;
+  observer.actors_per_block = state.machine.warps_per_block * kActorsPerWarp;
   observer.actors_per_cluster = observer.actors_per_block * state.machine.blocks_per_cluster;
 }
 

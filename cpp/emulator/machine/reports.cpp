@@ -11,26 +11,26 @@ namespace {
 
 std::string coordinates(const Dim3& index) { return format("({})", join(index, ", ")); }
 
-Unit unit_of(const Access& access) { return static_cast<Unit>(access.actor % actors_per_warp); }
+Unit unit_of(const Access& access) { return static_cast<Unit>(access.actor % kActorsPerWarp); }
 
 // Undoes what `Machine::issuers` describes.
 Access as_issued(const Machine& machine, Access access) {
   if (access.pc < machine.program.code.size()) return access;
   const Issuer& issuer = machine.issuers[access.pc - machine.program.code.size()];
-  const Actor per_cluster = machine.blocks_per_cluster * machine.warps_per_block * actors_per_warp;
+  const Actor per_cluster = machine.blocks_per_cluster * machine.warps_per_block * kActorsPerWarp;
   access.actor = access.actor / per_cluster * per_cluster +
-                 issuer.thread_in_cluster / warp_size * actors_per_warp +
-                 access.actor % actors_per_warp;
-  access.lanes = lane_bit(static_cast<int>(issuer.thread_in_cluster % warp_size));
+                 issuer.thread_in_cluster / kWarpSize * kActorsPerWarp +
+                 access.actor % kActorsPerWarp;
+  access.lanes = lane_bit(static_cast<int>(issuer.thread_in_cluster % kWarpSize));
   access.pc = issuer.pc;
   return access;
 }
 
 ThreadId thread_of(const Machine& machine, const Access& access) {
-  const std::uint32_t warp = access.actor / actors_per_warp;
+  const std::uint32_t warp = access.actor / kActorsPerWarp;
   const int lane = access.lanes == 0 ? 0 : first_lane(access.lanes);
   return {machine.block_index(warp / machine.warps_per_block),
-          machine.thread_index(warp % machine.warps_per_block * warp_size + lane)};
+          machine.thread_index(warp % machine.warps_per_block * kWarpSize + lane)};
 }
 
 std::string_view verb_of(const Access& access) {
@@ -142,8 +142,8 @@ std::string to_text(const NamedByte& byte) {
 
 NamedByte name_shared_byte(Machine& machine, std::uint32_t offset) {
   // A negative index wraps round the offset's bits.
-  constexpr int spare_bits = 32 - shared_offset_bits;
-  const std::int64_t signed_offset = static_cast<std::int32_t>(offset << spare_bits) >> spare_bits;
+  constexpr int kSpareBits = 32 - kSharedOffsetBits;
+  const std::int64_t signed_offset = static_cast<std::int32_t>(offset << kSpareBits) >> kSpareBits;
   const Extent* extent = machine.shared_layout.nearest(signed_offset);
   if (extent == nullptr) return {};
   return {extent->name, signed_offset - extent->offset, extent->bytes};
@@ -273,14 +273,14 @@ EmulationError exited_block_error(Block& owner, const Access& access, std::uint3
 }
 
 EmulationError stuck_error(Machine& machine, FaultKind kind, const std::string& cause) {
-  constexpr std::size_t max_listed = 8;
+  constexpr std::size_t kMaxListed = 8;
   const std::vector<Waiter> waiters = find_waiters(machine);
   if (waiters.empty()) return {kind, cause, {}};
   const Waiter& first = waiters.front();
   EmulationError error =
       blame(machine, kind, first.access, format("{}; {}", deed_of(first), cause));
   error.buffer = name_byte(machine, first.address).buffer;
-  for (std::size_t i = 1; i < std::min(waiters.size(), max_listed); ++i) {
+  for (std::size_t i = 1; i < std::min(waiters.size(), kMaxListed); ++i) {
     error.notes.push_back(
         {machine.program.places[waiters[i].access.pc],
          format("{} {}", describe_actor(machine, waiters[i].access), deed_of(waiters[i]))});

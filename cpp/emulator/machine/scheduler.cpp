@@ -12,19 +12,19 @@
 namespace ws::emulator {
 namespace {
 
-constexpr std::uint64_t shortest_turn = 16;
-constexpr std::uint64_t turn_spread = 512;
-constexpr std::uint64_t steps_between_polls = 1 << 12;
+constexpr std::uint64_t kShortestTurn = 16;
+constexpr std::uint64_t kTurnSpread = 512;
+constexpr std::uint64_t kStepsBetweenPolls = 1 << 12;
 /// Rounds of unanswered polling before more clusters start.
-constexpr std::uint64_t patience = 8;
+constexpr std::uint64_t kPatience = 8;
 /// How often a loop may see an mbarrier time out, with nothing else going on, and still be hoped
 /// for.
-constexpr std::uint64_t max_idle_rounds = 1 << 14;
+constexpr std::uint64_t kMaxIdleRounds = 1 << 14;
 
 LaneMask passing_lanes(Warp& warp, const Predicate& guard) {
   const Lanes& values = warp[guard.slot];
   LaneMask lanes = 0;
-  for (int lane = 0; lane < warp_size; ++lane)
+  for (int lane = 0; lane < kWarpSize; ++lane)
     lanes |= static_cast<LaneMask>(values[lane] & 1) << lane;
   return guard.negated ? ~lanes : lanes;
 }
@@ -46,7 +46,7 @@ std::uint64_t run_path(WarpState& state, std::uint64_t budget) {
     flow.begin_instruction(lanes);
     ++steps;
     if (lanes == 0) continue;
-    if (instruction.needs_whole_warp && lanes != all_lanes) {
+    if (instruction.needs_whole_warp && lanes != kAllLanes) {
       throw Fault(FaultKind::deadlock,
                   format("runs an .aligned instruction with only {} lanes of its warp",
                          std::popcount(lanes)));
@@ -72,11 +72,11 @@ std::uint64_t fingerprint(const WarpState& state) {
 
 /// As many as the largest GPU holds, but for the limit that registers set.
 std::uint64_t resident_capacity(const Machine& machine) {
-  constexpr std::uint64_t most_multiprocessors = 192;
-  const std::uint64_t shared = machine.shared_layout.used_bytes() + shared_start;
+  constexpr std::uint64_t kMostMultiprocessors = 192;
+  const std::uint64_t shared = machine.shared_layout.used_bytes() + kSharedStart;
   const auto blocks_per_multiprocessor =
       std::min<std::uint64_t>({32, 64 / machine.warps_per_block, (228 << 10) / shared});
-  return std::max<std::uint64_t>(blocks_per_multiprocessor, 1) * most_multiprocessors /
+  return std::max<std::uint64_t>(blocks_per_multiprocessor, 1) * kMostMultiprocessors /
          machine.blocks_per_cluster;
 }
 
@@ -156,7 +156,7 @@ class Scheduler {
   }
 
   void take_turn(WarpState& state) {
-    const std::uint64_t budget = shortest_turn + machine_.random(turn_spread);
+    const std::uint64_t budget = kShortestTurn + machine_.random(kTurnSpread);
     std::uint64_t steps = 0;
     try {
       state.flow.begin_turn();
@@ -178,7 +178,7 @@ class Scheduler {
 
   void count_steps(std::uint64_t steps) {
     steps_since_poll_ += steps;
-    if (steps_since_poll_ < steps_between_polls || !machine_.launch.poll) return;
+    if (steps_since_poll_ < kStepsBetweenPolls || !machine_.launch.poll) return;
     steps_since_poll_ = 0;
     machine_.launch.poll();
   }
@@ -188,7 +188,7 @@ class Scheduler {
   void help_pollers() {
     const Machine::Activity& activity = machine_.activity;
     if (activity.signalled_globally || machine_.resident.empty()) unanswered_rounds_ = 0;
-    if (!activity.polled_global || ++unanswered_rounds_ < patience) return;
+    if (!activity.polled_global || ++unanswered_rounds_ < kPatience) return;
     unanswered_rounds_ = 0;
     start_clusters(machine_.resident.size());
   }
@@ -207,9 +207,9 @@ class Scheduler {
   // Memory has not changed, so a warp that is in a state it has been in before is going in circles.
   // Looking is slow, so it is done for a few rounds at ever longer intervals.
   bool every_warp_repeats_itself() {
-    constexpr std::uint64_t rounds_watched = 8;
+    constexpr std::uint64_t kRoundsWatched = 8;
     const std::uint64_t since_interval = idle_rounds_ - std::bit_floor(idle_rounds_);
-    if (idle_rounds_ < 4 * rounds_watched || since_interval >= rounds_watched) return false;
+    if (idle_rounds_ < 4 * kRoundsWatched || since_interval >= kRoundsWatched) return false;
     if (since_interval == 0) fingerprints_.clear();
     bool repeats = true;
     for_live_warps(
@@ -225,12 +225,12 @@ class Scheduler {
     // A round may do nothing but let a warp be counted at a barrier, so one still round proves
     // little.
     still_rounds_ = ran_ ? 0 : still_rounds_ + 1;
-    machine_.timing_out = still_rounds_ > 1 || (ran_ && idle_rounds_ % patience == 0);
+    machine_.timing_out = still_rounds_ > 1 || (ran_ && idle_rounds_ % kPatience == 0);
     if (still_rounds_ > 3) report_deadlock();
     if (!idle_polled_memory_ && !idle_polled_mbarrier_) return;
 
     const bool in_circles = every_warp_repeats_itself();
-    if (!idle_polled_memory_ && (in_circles || idle_rounds_ > max_idle_rounds)) report_deadlock();
+    if (!idle_polled_memory_ && (in_circles || idle_rounds_ > kMaxIdleRounds)) report_deadlock();
     if (in_circles && !start_clusters(machine_.resident.size())) report_endless_polling();
   }
 

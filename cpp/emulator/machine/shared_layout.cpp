@@ -8,7 +8,7 @@ namespace ws::emulator {
 
 SharedLayout::SharedLayout(const Program& program, const Launch& launch)
     : end_(program.dynamic_shared.offset + launch.shared_bytes),
-      limits_(align_up(end_, chunk_bytes) / chunk_bytes) {
+      limits_(align_up(end_, kChunkBytes) / kChunkBytes) {
   const Extent& dynamic = program.dynamic_shared;
   for (const SharedName& name : launch.shared_names) {
     names_.push_back({name.name, dynamic.offset + name.offset, name.size});
@@ -19,8 +19,8 @@ SharedLayout::SharedLayout(const Program& program, const Launch& launch)
   }
   for (const Extent& variable : variables) {
     const std::uint32_t limit = variable.offset + variable.bytes;
-    for (std::uint32_t at = variable.offset; at < limit; at += chunk_bytes) {
-      limits_[at / chunk_bytes] = limit;
+    for (std::uint32_t at = variable.offset; at < limit; at += kChunkBytes) {
+      limits_[at / kChunkBytes] = limit;
     }
     used_bytes_ += variable.bytes;
     names_.push_back(variable);

@@ -21,14 +21,14 @@ class SharedLayout {
 
   /// Whether one variable holds all of these bytes.
   [[nodiscard]] bool holds(std::uint32_t offset, std::uint64_t size) const {
-    return offset < end_ && offset + size <= limits_[offset / chunk_bytes];
+    return offset < end_ && offset + size <= limits_[offset / kChunkBytes];
   }
 
   /// The buffer that holds a byte or, failing that, lies nearest to it. Null if there is none.
   [[nodiscard]] const Extent* nearest(std::int64_t offset) const;
 
  private:
-  static constexpr std::uint32_t chunk_bytes = 16;
+  static constexpr std::uint32_t kChunkBytes = 16;
 
   std::uint32_t end_;
   std::uint64_t used_bytes_ = 0;

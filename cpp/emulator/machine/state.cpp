@@ -9,7 +9,7 @@ namespace ws::emulator {
 namespace {
 
 // A NaN in every floating-point format, so that unwritten memory shows even with checks off.
-constexpr std::byte garbage{0xff};
+constexpr std::byte kGarbage{0xff};
 
 Dim3 unravel(std::uint64_t ordinal, const Dim3& size) {
   return {static_cast<std::uint32_t>(ordinal % size[0]),
@@ -22,8 +22,8 @@ std::uint64_t ordinal_of(const Block& block) {
 }
 
 LaneMask lanes_of_warp(const Machine& machine, int index) {
-  const std::uint32_t threads = machine.threads_per_block - index * warp_size;
-  return threads >= warp_size ? all_lanes : lane_bit(static_cast<int>(threads)) - 1;
+  const std::uint32_t threads = machine.threads_per_block - index * kWarpSize;
+  return threads >= kWarpSize ? kAllLanes : lane_bit(static_cast<int>(threads)) - 1;
 }
 
 void set_special_registers(WarpState& state) {
@@ -34,12 +34,12 @@ void set_special_registers(WarpState& state) {
       .cluster_size = machine.cluster_size,
       .block = state.block.index,
       .rank = state.block.rank,
-      .multiprocessor = static_cast<std::uint32_t>(ordinal_of(state.block) % multiprocessors),
+      .multiprocessor = static_cast<std::uint32_t>(ordinal_of(state.block) % kMultiprocessors),
       .dynamic_shared_bytes = machine.launch.shared_bytes,
       .total_shared_bytes = static_cast<std::uint32_t>(machine.shared_layout.used_bytes()),
   };
   for (const int lane : each_lane(state.flow.live())) {
-    at.thread_in_block = state.warp.index() * warp_size + lane;
+    at.thread_in_block = state.warp.index() * kWarpSize + lane;
     at.thread = machine.thread_index(at.thread_in_block);
     for (const auto& [slot, special] : machine.program.special_registers) {
       state.warp[slot][lane] = special.read(at, special.axis);
@@ -52,7 +52,7 @@ void set_special_registers(WarpState& state) {
 WarpState::WarpState(Block& block, int index)
     : machine(block.machine),
       block(block),
-      first_actor((ordinal_of(block) * machine.warps_per_block + index) * actors_per_warp),
+      first_actor((ordinal_of(block) * machine.warps_per_block + index) * kActorsPerWarp),
       registers(machine.program.slots),
       warp(*this, registers.data(), index),
       flow(lanes_of_warp(machine, index)),
@@ -72,7 +72,7 @@ Block::Block(Cluster& cluster, std::uint32_t rank)
       cluster(cluster),
       rank(rank),
       index(machine.block_index(ordinal_of(*this))),
-      shared(machine.shared_layout.end(), garbage),
+      shared(machine.shared_layout.end(), kGarbage),
       live_warps(machine.warps_per_block) {
   for (std::uint32_t warp = 0; warp < machine.warps_per_block; ++warp) {
     warps.push_back(std::make_unique<WarpState>(*this, warp));
@@ -93,7 +93,7 @@ Machine::Machine(const Program& program, const Launch& launch, Dim3 cluster_size
       launch(launch),
       cluster_size(cluster_size),
       threads_per_block(volume(launch.block)),
-      warps_per_block(align_up(threads_per_block, warp_size) / warp_size),
+      warps_per_block(align_up(threads_per_block, kWarpSize) / kWarpSize),
       blocks_per_cluster(volume(cluster_size)),
       cluster_count(volume(launch.grid) / blocks_per_cluster),
       global(program, launch),

@@ -46,16 +46,16 @@ struct Operation {
 };
 
 Operation start_transfer(WarpState& state, LaneMask kind) {
-  state.ordering.synchronize(all_lanes);
-  Operation operation(state, all_lanes, Unit::tensor_transfers, kind);
+  state.ordering.synchronize(kAllLanes);
+  Operation operation(state, kAllLanes, Unit::tensor_transfers, kind);
   // Kernels store what they computed from a load over the loaded cells, with no wait between.
   operation.follow(operation.access.actor, kLoads, state.tensor.last_load);
   return operation;
 }
 
 void learn(WarpState& state, const Clock& completed) {
-  state.ordering.synchronize(all_lanes);
-  state.ordering.acquire(all_lanes, {completed});
+  state.ordering.synchronize(kAllLanes);
+  state.ordering.acquire(kAllLanes, {completed});
 }
 
 }  // namespace
@@ -82,7 +82,7 @@ std::uint32_t* TensorAccess::reach(Block& block, const TensorRegion& region, uns
 
 void TensorAccess::check_order(Block& block, const TensorRegion& region) {
   // A load may span lanes that an MMA of 64 rows leaves alone; a product may not use them.
-  const bool strict = static_cast<Unit>(access_.actor % actors_per_warp) == Unit::tensor_pipe;
+  const bool strict = static_cast<Unit>(access_.actor % kActorsPerWarp) == Unit::tensor_pipe;
   const auto touch = [&](const Knowledge& knowledge) {
     Observer observer;
     observer.access = access_;
@@ -179,9 +179,9 @@ void check_tensor_memory_is_idle(WarpState& state, const TensorRegion& region) {
   // An MMA that nobody waited for is best reported against the loads of its result, so run it now.
   AsyncQueue& pipe = state.block.cluster.tensor_pipe;
   if (state.machine.launch.check) pipe.run_until(pipe.issued());
-  state.ordering.synchronize(all_lanes);
-  const Access access = current_access(state, all_lanes);
-  const Knowledge known = state.ordering.release(all_lanes);
+  state.ordering.synchronize(kAllLanes);
+  const Access access = current_access(state, kAllLanes);
+  const Knowledge known = state.ordering.release(kAllLanes);
   TensorAccess(access, known, known).reach(state.block, region, Access::writes);
 }
 

@@ -11,14 +11,14 @@ namespace {
 
 using Loan = RegistersInFlight::Loan;
 
-constexpr int warps_per_warpgroup = 4;
+constexpr int kWarpsPerWarpgroup = 4;
 
 std::span<const std::unique_ptr<WarpState>> warpgroup_of(const WarpState& state) {
-  const std::size_t first = state.warp.index() / warps_per_warpgroup * warps_per_warpgroup;
-  if (first + warps_per_warpgroup > state.block.warps.size()) {
+  const std::size_t first = state.warp.index() / kWarpsPerWarpgroup * kWarpsPerWarpgroup;
+  if (first + kWarpsPerWarpgroup > state.block.warps.size()) {
     throw Fault(FaultKind::trap, "uses wgmma, but its warpgroup has fewer than 128 threads");
   }
-  return std::span(state.block.warps).subspan(first, warps_per_warpgroup);
+  return std::span(state.block.warps).subspan(first, kWarpsPerWarpgroup);
 }
 
 [[noreturn]] void report_in_flight(WarpState& state, const Loan& loan, std::string_view verb) {
@@ -78,10 +78,10 @@ void issue_wgmma(Warp& warp, std::span<const Slot> accumulators, std::span<const
   for (const Slot slot : accumulators)
     wgmma.registers.lend(slot, {operation, state.flow.pc(), false});
 
-  state.ordering.synchronize(all_lanes);
+  state.ordering.synchronize(kAllLanes);
   issue_in_order(
       state, wgmma.queue,
-      [origin = Origin(state, all_lanes, Access::async_proxy), operation, work = std::move(work)] {
+      [origin = Origin(state, kAllLanes, Access::async_proxy), operation, work = std::move(work)] {
         origin.perform(origin.state->actor(Unit::wgmma), lane_bit(0), operation, work);
       });
 }
@@ -103,7 +103,7 @@ void wait_for_wgmma(WarpState& state, std::uint64_t pending_groups) {
     if (!std::all_of(warps.begin(), warps.end(), has_issued)) return false;
     for (const auto& warp : warps) {
       warp->wgmma.queue.run_until(due);
-      learn_completion(state, all_lanes, warp->actor(Unit::wgmma), {due});
+      learn_completion(state, kAllLanes, warp->actor(Unit::wgmma), {due});
     }
     wgmma.registers.return_until(due);
     if (state.machine.launch.check && !wgmma.waited_since_fence) {
@@ -113,7 +113,7 @@ void wait_for_wgmma(WarpState& state, std::uint64_t pending_groups) {
     return true;
   };
   state.warp.suspend(
-      all_lanes,
+      kAllLanes,
       {try_finish, [] {
          return std::string("waits for a wgmma that not all four warps of its warpgroup issue");
        }});

@@ -16,8 +16,8 @@ bool continues_name(char c) { return is_letter(c) || is_digit(c) || c == '_' || 
 }  // namespace
 
 Lexer::Lexer(std::string_view text) : rest_(text) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (rest_.starts_with(byte_order_mark)) rest_.remove_prefix(byte_order_mark.size());
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (rest_.starts_with(kByteOrderMark)) rest_.remove_prefix(kByteOrderMark.size());
   // NVRTC counts the terminator in the size of its PTX.
   if (rest_.ends_with('\0')) rest_.remove_suffix(1);
   advance();

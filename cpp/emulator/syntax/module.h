@@ -99,9 +99,9 @@ struct Module {
   ByName<Function> functions;
 };
 
-inline constexpr std::size_t max_ptx_bytes = std::size_t{64} << 20;
+inline constexpr std::size_t kMaxPtxBytes = std::size_t{64} << 20;
 /// How deeply braces and brackets may nest.
-inline constexpr int max_nesting = 64;
+inline constexpr int kMaxNesting = 64;
 
 /// Throws an `unsupported` `EmulationError` for anything that is not PTX.
 Module parse_module(std::string_view text);

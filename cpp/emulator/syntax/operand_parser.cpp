@@ -53,7 +53,7 @@ std::uint64_t integer_of(const Lexer& lexer, const Operand& operand) {
 }
 
 Operand parse_term(Lexer& lexer, int depth) {
-  if (depth > max_nesting) lexer.fail(format("an operand nests over {} deep", max_nesting));
+  if (depth > kMaxNesting) lexer.fail(format("an operand nests over {} deep", kMaxNesting));
   if (lexer.accept("+")) return parse_term(lexer, depth + 1);
   if (lexer.accept("-")) return negate(lexer, parse_term(lexer, depth + 1));
   if (lexer.accept("~")) return {.value = ~integer_of(lexer, parse_term(lexer, depth + 1))};
@@ -74,7 +74,7 @@ Operand parse_term(Lexer& lexer, int depth) {
     return number;
   }
   const std::string_view name = lexer.take(Token::Kind::word, "an operand").text;
-  if (name == "WARP_SZ") return {.value = warp_size};
+  if (name == "WARP_SZ") return {.value = kWarpSize};
   // A variable that an initializer can name has the same address in its space and generically.
   if (name == "generic" && lexer.at("(")) return parse_term(lexer, depth + 1);
   return {.kind = Kind::name, .name = name};
@@ -117,7 +117,7 @@ Operand parse_expression(Lexer& lexer, int least_precedence, int depth) {
 }
 
 Operand parse_items(Lexer& lexer, Kind kind, std::string_view closer, int depth) {
-  if (depth > max_nesting) lexer.fail(format("an operand nests over {} deep", max_nesting));
+  if (depth > kMaxNesting) lexer.fail(format("an operand nests over {} deep", kMaxNesting));
   Operand group{.kind = kind};
   if (kind == Kind::list && lexer.accept(closer)) return group;
   do {

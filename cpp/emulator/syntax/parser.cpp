@@ -11,8 +11,8 @@
 namespace ws::emulator {
 namespace {
 
-constexpr std::uint64_t max_variable_bytes = std::uint64_t{1} << 30;
-constexpr std::uint64_t max_alignment = 1 << 16;
+constexpr std::uint64_t kMaxVariableBytes = std::uint64_t{1} << 30;
+constexpr std::uint64_t kMaxAlignment = 1 << 16;
 
 void flatten(Operand initializer, std::vector<Operand>& elements) {
   if (initializer.kind != Operand::Kind::vector) return elements.push_back(std::move(initializer));
@@ -92,7 +92,7 @@ class Parser {
     while (lexer_.at(Token::Kind::directive)) {
       const std::string_view word = lexer_.take().text.substr(1);
       if (word == "align") {
-        const auto alignment = static_cast<std::uint32_t>(parse_count(lexer_, max_alignment));
+        const auto alignment = static_cast<std::uint32_t>(parse_count(lexer_, kMaxAlignment));
         if (!std::has_single_bit(alignment)) lexer_.fail("an alignment must be a power of two");
         if (!describes_pointee) variable.alignment = alignment;
       } else if (word == "attribute") {
@@ -124,7 +124,7 @@ class Parser {
     }
     const std::uint64_t element_bytes = (bits_of(variable.type) + 7) / 8;
     while (lexer_.accept("[")) {
-      const std::uint64_t limit = max_variable_bytes / std::max<std::uint64_t>(variable.bytes, 1);
+      const std::uint64_t limit = kMaxVariableBytes / std::max<std::uint64_t>(variable.bytes, 1);
       variable.bytes *= lexer_.at("]") ? 0 : parse_count(lexer_, limit);
       lexer_.expect("]");
     }
@@ -208,7 +208,7 @@ class Parser {
   }
 
   void parse_block(Function& function, std::uint32_t parent, int depth) {
-    if (depth > max_nesting) lexer_.fail(format("braces nest over {} deep", max_nesting));
+    if (depth > kMaxNesting) lexer_.fail(format("braces nest over {} deep", kMaxNesting));
     const auto block = static_cast<std::uint32_t>(function.blocks.size());
     function.blocks.push_back({.parent = parent});
     while (!lexer_.accept("}")) {
@@ -295,10 +295,10 @@ class Parser {
 }  // namespace
 
 Module parse_module(std::string_view text) {
-  if (text.size() > max_ptx_bytes) {
+  if (text.size() > kMaxPtxBytes) {
     throw EmulationError(
         FaultKind::unsupported,
-        format("the PTX has {} bytes, over the limit of {}", text.size(), max_ptx_bytes), {});
+        format("the PTX has {} bytes, over the limit of {}", text.size(), kMaxPtxBytes), {});
   }
   return Parser(text).parse();
 }

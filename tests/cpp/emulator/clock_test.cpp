@@ -32,7 +32,7 @@ TEST(Clock, AgreesWithAMapUnderRandomRaisesAndJoins) {
       clocks[i].join(clocks[j]);
       for (const auto& [actor, times] : models[j]) {
         LaneTimes& own = models[i][actor];
-        for (const int lane : each_lane(all_lanes)) own[lane] = std::max(own[lane], times[lane]);
+        for (const int lane : each_lane(kAllLanes)) own[lane] = std::max(own[lane], times[lane]);
       }
     }
     // Clocks share nodes, so a change to one must be shown to leave all others alone.

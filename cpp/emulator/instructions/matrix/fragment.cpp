@@ -49,7 +49,7 @@ Accumulator take_accumulator(Decoder& in) {
 }
 
 std::uint64_t uniform_value(const Lanes& values, int bits, std::string_view what) {
-  for (int lane = 1; lane < warp_size; ++lane) {
+  for (int lane = 1; lane < kWarpSize; ++lane) {
     if (((values[lane] ^ values[0]) & low_mask(bits)) == 0) continue;
     throw Fault(
         FaultKind::trap,
@@ -59,7 +59,7 @@ std::uint64_t uniform_value(const Lanes& values, int bits, std::string_view what
 }
 
 int register_count(Accumulator type, int m, int n) {
-  return m * n / warp_size / (type == Accumulator::f16 ? 2 : 1);
+  return m * n / kWarpSize / (type == Accumulator::f16 ? 2 : 1);
 }
 
 Matrix gather_operand(Warp& warp, std::span<const Slot> fragment, const Element& element,
@@ -70,7 +70,7 @@ Matrix gather_operand(Warp& warp, std::span<const Slot> fragment, const Element&
   Matrix operand(tiles / tiles_down * 4 * per_register, width);
   for (int tile = 0; tile < tiles; ++tile) {
     float* start = operand[tile / tiles_down * 4 * per_register] + tile % tiles_down * 8;
-    for (int lane = 0; lane < warp_size; ++lane) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
       const auto* bytes = reinterpret_cast<const std::byte*>(&warp[fragment[tile]][lane]);
       element.unpack(bytes, per_register, start + lane % 4 * per_register * width + lane / 4,
                      width);

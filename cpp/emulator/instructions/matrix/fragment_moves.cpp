@@ -10,7 +10,7 @@ namespace ws::emulator {
 namespace {
 
 constexpr int kRowBytes = 16;
-using Rows = std::array<std::byte, warp_size * kRowBytes>;
+using Rows = std::array<std::byte, kWarpSize * kRowBytes>;
 
 /// The offset in `Rows` of byte `byte` of a lane's register `index`.
 using Placement = int (*)(int index, int lane, int byte);
@@ -61,8 +61,8 @@ Move take_move(Decoder& in, std::initializer_list<std::string_view> shapes) {
       move.element_bits = in.expect_any({"b4x16_p64", "b6x16_p32"})[1] - '0';
     }
   }
-  for (int i = 0; i < move.registers * warp_size * 4; ++i) {
-    move.offsets.push_back(place(i / (warp_size * 4), i / 4 % warp_size, i % 4));
+  for (int i = 0; i < move.registers * kWarpSize * 4; ++i) {
+    move.offsets.push_back(place(i / (kWarpSize * 4), i / 4 % kWarpSize, i % 4));
   }
   return move;
 }
@@ -128,7 +128,7 @@ Execute decode_movmatrix(Decoder& in) {
     const auto element = [&](int row, int column) {
       return (source[row * 4 + column / 2] >> (column % 2 * 16)) & 0xffff;
     };
-    for (int lane = 0; lane < warp_size; ++lane) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
       warp[d][lane] = element(lane % 4 * 2, lane / 4) | (element(lane % 4 * 2 + 1, lane / 4) << 16);
     }
   };

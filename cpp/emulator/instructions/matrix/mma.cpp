@@ -27,7 +27,7 @@ Execute decode_double(Decoder& in, const Shape& shape) {
     const auto read = [&](Slot slot, int lane) { return std::bit_cast<double>(warp[slot][lane]); };
     std::array<Lanes, 4> results{};
     for (std::size_t i = 0; i < at.d.size(); ++i) {
-      for (int lane = 0; lane < warp_size; ++lane) {
+      for (int lane = 0; lane < kWarpSize; ++lane) {
         const int column = lane % 4 * 2 + static_cast<int>(i % 2);
         double sum = read(at.c[i], lane);
         for (int k = 0; k < shape.k; ++k) {
@@ -68,7 +68,7 @@ struct QuadPairMma {
   void operator()(Warp& warp, LaneMask /*lanes*/) const {
     const bool is_packed = d_type == Accumulator::f16;
     std::array<Lanes, 8> results{};
-    for (int lane = 0; lane < warp_size; ++lane) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
       for (int i = 0; i < 8; ++i) {
         const int row = lane / 16 * 4 + (is_packed ? lane % 4 : (lane & 1) + (i & 2));
         const int column = is_packed ? i : (i & 5) + (lane & 2);

@@ -52,13 +52,13 @@ class IntegerType {
 template <class Function, class... Slots>
 Execute map_slots(Function function, Slot d, Slots... sources) {
   return [=](Warp& warp, LaneMask lanes) {
-    if (lanes != all_lanes) {
+    if (lanes != kAllLanes) {
       for (const int lane : each_lane(lanes)) warp[d][lane] = function(warp[sources][lane]...);
       return;
     }
     // With a result that cannot alias the sources, this loop vectorises.
     Lanes result;
-    for (int lane = 0; lane < warp_size; ++lane) result[lane] = function(warp[sources][lane]...);
+    for (int lane = 0; lane < kWarpSize; ++lane) result[lane] = function(warp[sources][lane]...);
     warp[d] = result;
   };
 }

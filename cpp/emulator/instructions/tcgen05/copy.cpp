@@ -56,7 +56,7 @@ struct Copy {
 
   void run(TensorAccess& tensor, AsyncAccess& shared, Block& block) const {
     for (std::uint32_t quarter = 0; quarter < 4; ++quarter) {
-      const TensorRegion region{destination.lane + quarter * warp_size, destination.column,
+      const TensorRegion region{destination.lane + quarter * kWarpSize, destination.column,
                                 shape->rows_per_quarter, shape->chunks * kChunkColumns};
       std::uint32_t* cells = tensor.reach(block, region, Access::writes);
       for (int row = 0; row < static_cast<int>(region.lanes);
@@ -108,8 +108,8 @@ Execute decode_shift(Decoder& in) {
 }  // namespace
 
 void shift_down(TensorAccess& tensor, Block& block, const TensorRegion& first) {
-  const TensorRegion region{first.lane, first.column, warp_size, 2 * kChunkColumns};
-  if (region.lane % warp_size != 0) {
+  const TensorRegion region{first.lane, first.column, kWarpSize, 2 * kChunkColumns};
+  if (region.lane % kWarpSize != 0) {
     throw Fault(FaultKind::misaligned,
                 format("shifts {}, which must start at a multiple of 32 lanes", region), -1,
                 "tensor memory");

@@ -24,9 +24,9 @@ Share share_of(const TensorMma& mma, int quarter) {
   const bool uses_half_the_lanes =
       rows == 64 && mma.form.blocks == 1 && !mma.form.weight_stationary;
   if (uses_half_the_lanes) return {16 * quarter, 16, 0, n};
-  const int down = rows / warp_size;
+  const int down = rows / kWarpSize;
   const int columns = n * down / 4;
-  return {quarter % down * warp_size, warp_size, quarter / down * columns, columns};
+  return {quarter % down * kWarpSize, kWarpSize, quarter / down * columns, columns};
 }
 
 void copy_columns(const Matrix& from, int first, int count, Matrix& to, int at) {
@@ -83,8 +83,8 @@ class Quarter {
         shape_(mma.descriptor),
         tensor_(tensor),
         block_(*mma.blocks[block_index]),
-        first_lane_(index * warp_size),
-        disabled_(mma.disabled_lanes[4 * block_index + index] >> (mma.d.lane % warp_size)),
+        first_lane_(index * kWarpSize),
+        disabled_(mma.disabled_lanes[4 * block_index + index] >> (mma.d.lane % kWarpSize)),
         share_(share_of(mma, index)) {}
 
   void run(AsyncAccess& shared, const Matrix& whole_b) {
@@ -101,7 +101,7 @@ class Quarter {
     const TensorRegion region{first_lane_ + base.lane, base.column,
                               static_cast<std::uint32_t>(share_.rows),
                               static_cast<std::uint32_t>(columns)};
-    if (base.lane % region.lanes != 0 || base.lane >= warp_size) {
+    if (base.lane % region.lanes != 0 || base.lane >= kWarpSize) {
       throw Fault(
           FaultKind::misaligned,
           format("has an operand at lane {} of tensor memory; this shape starts at lane 0{}",
@@ -134,11 +134,11 @@ class Quarter {
   // Row r's factors are in lane r % 32 and column r / 32, four to a cell. With K = 96 they may run
   // on into the next set of columns, which starts after a whole number of 128 rows.
   std::vector<float> load_scales(TensorRegion base, int byte, int first, int count, int all_rows) {
-    base.column += byte / 4 * ((all_rows + 127) / 128 * 4) + first / warp_size;
-    const std::uint32_t* cells = reach(base, (count + warp_size - 1) / warp_size, Access::reads);
+    base.column += byte / 4 * ((all_rows + 127) / 128 * 4) + first / kWarpSize;
+    const std::uint32_t* cells = reach(base, (count + kWarpSize - 1) / kWarpSize, Access::reads);
     std::vector<float> scales(count);
     for (int row = 0; row < count; ++row) {
-      const std::uint32_t cell = cells[row % warp_size * kPitch + row / warp_size];
+      const std::uint32_t cell = cells[row % kWarpSize * kPitch + row / kWarpSize];
       scales[row] = shape_.scale->values[cell >> (byte % 4 * 8) & 0xff];
     }
     return scales;

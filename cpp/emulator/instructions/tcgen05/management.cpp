@@ -35,7 +35,7 @@ void meet_peer_then(Warp& warp, int blocks, std::function<bool()> attempt, std::
     return group.front()->tensor.pair_meetings >= meeting &&
            group.back()->tensor.pair_meetings >= meeting;
   };
-  warp.suspend(all_lanes,
+  warp.suspend(kAllLanes,
                {[=, attempt = std::move(attempt)] { return have_met() && attempt(); },
                 [=, obstacle = std::move(obstacle)] {
                   return have_met()

@@ -63,11 +63,11 @@ struct Transfer {
     TensorRegion region = at.of(warp, 0);
     region.lanes = shape->lanes;
     region.columns = shape->columns * repeats * (halves ? 2 : 1);
-    const std::uint32_t own = warp.index() % 4 * warp_size;
-    if (region.lane < own || region.lane + region.lanes > own + warp_size) {
+    const std::uint32_t own = warp.index() % 4 * kWarpSize;
+    if (region.lane < own || region.lane + region.lanes > own + kWarpSize) {
       throw Fault(FaultKind::out_of_bounds,
                   format("uses {}, but warp {} of a warpgroup may touch only lanes {}-{}", region,
-                         warp.index() % 4, own, own + warp_size - 1),
+                         warp.index() % 4, own, own + kWarpSize - 1),
                   -1, "tensor memory");
     }
     if (region.lane % region.lanes != 0) {
@@ -86,7 +86,7 @@ struct Transfer {
     region.column += second_offset;
     std::uint32_t* second = second_offset == 0 ? first : tensor.reach(block, region, use);
     const int width = halves ? 2 : 1;
-    for (int thread = 0; thread < warp_size; ++thread) {
+    for (int thread = 0; thread < kWarpSize; ++thread) {
       for (int i = 0; i < shape->registers; ++i) {
         const Cell at = shape->place(thread, i);
         std::uint32_t* cell =
