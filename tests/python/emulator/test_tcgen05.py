@@ -61,7 +61,9 @@ def test_mma_negates_fades_and_skips_disabled_lanes():
     core, a, b = with_operands(128, 24)
     core.cells.view(np.float32)[...] = 8
     descriptor = instruction(128, 24, more=1 << 13)
-    cells = core.run(mma(".cta_group::1.kind::f16", descriptor, "{5, 0, 0, 1}, %first, 2") + FINISH)
+    masks = "mov.b32 %t0, 5; mov.b32 %t1, 0; mov.b32 %t2, 1;"
+    tail = "{%t0, %t1, %t1, %t2}, %first, 2"
+    cells = core.run(masks + mma(".cta_group::1.kind::f16", descriptor, tail) + FINISH)
     expected = 2 - product(a, b)
     expected[[0, 2, 96]] = 8
     np.testing.assert_array_equal(cells[0, :, :24].view(np.float32), expected)
@@ -178,3 +180,70 @@ def test_reducing_load(modifiers, dtype, reduce):
     cells = core.run(changes={"load": load})[0].view(dtype)
     np.testing.assert_array_equal(cells[:, 16:32], values.view(dtype))
     np.testing.assert_array_equal(cells[:, 32], reduce(values.view(dtype)))
+
+
+def test_ashift_moves_a_down_after_the_product():
+    core, a, b = with_operands(128, 8)
+    core.cells[0, :, 64:72] = a.view(np.uint32)
+    body = mma(".cta_group::1.kind::f16.ashift", instruction(128, 8), a="[%tmem+64]")
+    cells = core.run(body + FINISH)[0]
+    np.testing.assert_array_equal(cells[:, :8].view(np.float32), product(a, b))
+    source_rows = np.arange(128) - (np.arange(128) % 32 != 0)
+    np.testing.assert_array_equal(cells[:, 64:72], a.view(np.uint32)[source_rows])
+
+
+def test_transposed_tf32_is_swizzled_in_32_byte_atoms():
+    core, a, b = with_operands(128, 32, np.float32)
+    pieces = b.T.reshape(8, 4, 8)  # A row of 128 bytes for each step along K.
+    k = np.arange(8)[:, None]
+    core.tile[0, B_OFFSET:][:1024] = pieces[k, np.arange(4) ^ k % 4].view(np.uint8).ravel()
+    to_atoms = f"add.u64 %b, %b, {16 << 32 | 1 << 61};"  # Four rows are 512 bytes.
+    descriptor = instruction(128, 32, a=2, b=2, more=1 << 16)
+    cells = core.run(to_atoms + mma(".cta_group::1.kind::tf32", descriptor) + FINISH)
+    np.testing.assert_array_equal(cells[0, :, :32].view(np.float32), product(a, b))
+
+
+def test_fp4_with_k_of_96_on_sm_103():
+    core = TensorCore.of(blocks=2, target="sm_103a")
+    random = np.random.default_rng(0)
+    values, first_scale = [], 2
+    for rows, offset, column in [(256, 0, 64), (32, B_OFFSET, 80)]:
+        codes = random.integers(0, 16, (rows, 96), np.uint8)
+        scales = random.integers(126, 129, (rows, 8), np.uint8)
+        chunks = (codes[:, ::2] | codes[:, 1::2] << 4).reshape(2, -1, 8, 3, 16).swapaxes(2, 3)
+        core.tile[:, offset:][:, : chunks[0].size] = chunks.reshape(2, -1)
+        # Both blocks hold all of B's scales, but only their own rows of A's.
+        words = scales.view(np.uint32).reshape(-1, min(rows, 128) // 32, 32, 2)
+        for word in range(2):
+            cells = core.cells[..., column + 4 * word :][..., : words.shape[1]]
+            cells[...] = np.tile(words[..., word].swapaxes(1, 2), (1, 4, 1))
+        factors = np.exp2(scales[:, first_scale:][:, :3] - 127.0).repeat(32, axis=1)
+        values.append(codes.view(ml_dtypes.float4_e2m1fn).astype(np.float32) * factors)
+    longer_rows = f"add.u64 %a, %a, {8 << 32}; add.u64 %b, %b, {8 << 32};"
+    descriptor = instruction(256, 32, 1, 1, first_scale, more=1 << 23 | first_scale << 29 | 1 << 31)
+    form = ".cta_group::2.kind::mxf4.block_scale.block32"
+    cells = core.run(longer_rows + mma(form, descriptor, "[%tmem+64], [%tmem+80], 0") + FINISH)
+    np.testing.assert_array_equal(
+        cells[..., :32].reshape(256, 32).view(np.float32), product(*values)
+    )
+
+
+def test_byte_matrices_are_stored_transposed():
+    core = TensorCore.of()
+    matrix = np.arange(128, dtype=np.uint8).reshape(16, 8)
+    fragment = matrix.reshape(2, 8, 4, 2).transpose(1, 2, 0, 3).copy()
+    core.cells[0, :32, 0] = fragment.view(np.uint16).reshape(32, 2).view(np.uint32)[:, 0]
+    core.run("""mad.lo.u32 %t0, %thread, 16, %tile;
+        @%allocator stmatrix.sync.aligned.m16n8.x1.trans.shared.b8 [%t0], {%x0};""")
+    np.testing.assert_array_equal(core.tile[0, :128].reshape(8, 16), matrix.T)
+
+
+@pytest.mark.parametrize("bits, source", [(4, "b4x16_p64"), (6, "b6x16_p32")])
+def test_ldmatrix_gives_each_narrow_element_a_byte(bits, source):
+    core = TensorCore.of()
+    elements = np.random.default_rng(0).integers(0, 2**bits, (4, 32), np.uint8)
+    core.tile[0, :128] = padded(elements, bits).ravel()
+    load = f"""mad.lo.u32 %t0, %thread, 16, %tile;
+        ldmatrix.sync.aligned.m8n16.x1.shared.b8x16.{source} {{%x0}}, [%t0];"""
+    cells = core.run(changes={"load": load})
+    np.testing.assert_array_equal(cells[0, :32, 0], elements.view(np.uint32).ravel())
