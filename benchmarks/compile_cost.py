@@ -44,6 +44,22 @@ def measure() -> Iterator[Row]:
         with mock.patch.dict(os.environ, no_cache):
             yield from _rows("vector add", vector_add, "add", add, {})
             yield from _rows("TMA GEMM", basic, "gemm", gemm, {"num_warps": 8, "num_stages": 3})
+    for statements in (500, 5000):
+        text = _long_kernel(statements)
+        times = _median_times({OURS: lambda text=text: ws.compile(ws.from_source(text))})
+        yield Row("compile", f"{statements} statements, before NVRTC", times)
+
+
+def _long_kernel(statements: int) -> str:
+    head = [
+        "@T.prim_func",
+        'def long(X: T.Buffer((1 << 20,), "float32")):',
+        "    T.device_entry()",
+        "    T.cta_id([1])",
+        "    i = T.thread_id([128])",
+    ]
+    body = [f"    X[i + {128 * (j + 1)}] = X[i + {128 * j}] * 0.5 + {j}" for j in range(statements)]
+    return "\n".join(head + body)
 
 
 def _rows(

@@ -72,10 +72,13 @@ py::tuple describe_array(const py::object& array, const std::string& name, bool 
     if (tensor == nullptr)
       throw BadArgument{0, "must be a tensor, not " + describe(arguments.values()[0])};
     const auto numbers = [](std::span<const int64_t> values) {
-      return py::tuple(py::cast(std::vector(values.begin(), values.end())));
+      py::tuple tuple(values.size());
+      for (size_t i = 0; i < values.size(); ++i) tuple[i] = values[i];
+      return tuple;
     };
-    return py::make_tuple(to_text(tensor->dtype), numbers(tensor->shape), numbers(tensor->strides),
-                          tensor->address, arguments.gpu());
+    const auto [low, high] = tensor->bounds();
+    return py::make_tuple(to_text(tensor->dtype), tensor->dtype.bytes(), numbers(tensor->shape),
+                          numbers(tensor->strides), tensor->address, low, high, arguments.gpu());
   } catch (const BadArgument& bad) {
     throw ArgumentError(format("argument '{}' {}", name, bad.complaint));
   }

@@ -1,12 +1,23 @@
 #include "lower/launch_argument.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "support/text.h"
 
 namespace ws::lower {
 
 bool Tensor::empty() const { return std::find(shape.begin(), shape.end(), 0) != shape.end(); }
+
+std::pair<uint64_t, uint64_t> Tensor::bounds() const {
+  if (empty()) return {address, address};
+  int64_t before = 0;
+  int64_t after = 1;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    (strides[i] < 0 ? before : after) += (shape[i] - 1) * std::abs(strides[i]);
+  }
+  return {address - dtype.bytes(before), address + dtype.bytes(after)};
+}
 
 std::string describe(const Argument& argument) {
   if (const auto* whole = std::get_if<Integer>(&argument)) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -20,6 +21,8 @@ struct Tensor {
   bool read_only = false;
 
   [[nodiscard]] bool empty() const;
+  // The address of the lowest byte, and the one after the highest.
+  [[nodiscard]] std::pair<uint64_t, uint64_t> bounds() const;
 };
 
 // A bare address. For a tensor map parameter, that of 128 encoded bytes on the host.

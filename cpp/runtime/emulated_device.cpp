@@ -31,18 +31,9 @@ class EmulatedDevice final : public lower::Device {
   emulator::Launch& launch_;
 };
 
-// From the lowest byte of a tensor to its highest.
 emulator::Region region_of(const lower::Tensor& tensor, const std::string& name) {
-  int64_t low = 0;
-  int64_t high = 1;
-  for (size_t i = 0; i < tensor.shape.size(); ++i) {
-    (tensor.strides[i] < 0 ? low : high) += (tensor.shape[i] - 1) * tensor.strides[i];
-  }
-  if (tensor.empty()) low = high = 0;
-  return {.name = name,
-          .data = reinterpret_cast<std::byte*>(tensor.address - tensor.dtype.bytes(-low)),
-          .size = static_cast<size_t>(tensor.dtype.bytes(high - low)),
-          .writable = !tensor.read_only};
+  const auto [low, high] = tensor.bounds();
+  return {name, reinterpret_cast<std::byte*>(low), high - low, !tensor.read_only};
 }
 
 }  // namespace

@@ -55,36 +55,22 @@ class ArrayInfo(NamedTuple):
     """What DLPack says of an array of any framework."""
 
     dtype: str
+    itemsize: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in elements
-    address: int
+    address: int  # of the first element
+    start: int  # of the lowest byte
+    stop: int  # after the highest
     device: int | None  # None on the host
-
-    @property
-    def itemsize(self) -> int:
-        """The bytes of an element."""
-        return np.dtype(self.dtype).itemsize
 
     def may_overlap(self, other: ArrayInfo) -> bool:
         """Whether the two arrays reach over some of the same bytes."""
-        (low, high), (other_low, other_high) = self.bounds(), other.bounds()
-        return low < other_high and other_low < high
-
-    def bounds(self) -> tuple[int, int]:
-        """The address of the lowest byte, and the one after the highest."""
-        itemsize = self.itemsize
-        low, high = self.address, self.address + itemsize
-        for extent, stride in zip(self.shape, self.strides, strict=True):
-            if stride < 0:
-                low += (extent - 1) * stride * itemsize
-            else:
-                high += (extent - 1) * stride * itemsize
-        return low, high
+        return self.start < other.stop and other.start < self.stop
 
 
 def describe(array: object, name: str, *, on_host: bool) -> ArrayInfo:
     """Reads an array; one that is not where it should be is refused by `name`."""
-    return ArrayInfo(*describe_array(array, name, on_host))
+    return ArrayInfo._make(describe_array(array, name, on_host))
 
 
 def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:

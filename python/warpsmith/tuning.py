@@ -215,7 +215,7 @@ def _preserved(args: Sequence[Any]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for x in _arrays(args):
             if x.device is not None and all(x.shape):
-                low, high = x.bounds()
+                low, high = x.start, x.stop
                 backup = DeviceMemory(gpu.Gpu.at(x.device), high - low)
                 backup.gpu.synchronize()
                 backup.upload(low)
