@@ -141,8 +141,12 @@ Buffer local_part(const Buffer& buffer, Shape shape) {
         format("{} is in tensor memory, of which no thread has a part", buffer->name));
   }
   if (shape.empty()) shape = {make_int(-1)};
-  shape =
-      with_size(std::move(shape), span(layout_of(buffer)), "each thread's part of " + buffer->name);
+  BufferNode node = *buffer;
+  node.elem_offset = make_int(0);
+  // A swizzle may move the last elements past the span.
+  auto stored = storage_elements(std::make_shared<const BufferNode>(std::move(node)));
+  Expr size = stored ? make_int(*stored) : span(layout_of(buffer));
+  shape = with_size(std::move(shape), size, "each thread's part of " + buffer->name);
   return view_of(*buffer, shape, std::nullopt);
 }
 

@@ -94,17 +94,23 @@ class Case:
 
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
-        self.route = rng.choice(["registers", "registers", "cp.async", "tma"])
+        self.route = rng.choice(["registers", "registers", "cp.async", "tma load", "tma store"])
         self.scope = rng.choice([*GROUPS])
         self.dtype = rng.choice(["uint8", "float16", "float16", "float32", "int64"])
         few = self.scope == "thread" and self.route == "registers"
         rows = rng.choice([1, 2, 3, 8] if few else [3, 8, 16, 24, 32, 64])
         self.box = (rows, rng.choice([4, 6, 16] if few else [8, 12, 16, 32, 48, 64]))
+        self.tidy = rng.random() < (0.4 if self.route == "registers" else 0.7)
+        if self.tidy and not few:
+            self.box = (rng.choice([8, 16, 64]), rng.choice([16, 32, 64]))
         self.windows = [self.window() for _ in range(3)]
 
     def window(self):
         """A shape that holds the box, and where the box starts in it."""
-        before = [self.rng.choice([0, 0, 0, n, n, 16, self.rng.randint(1, 4)]) for n in self.box]
+        before = [
+            self.rng.choice([0, 0, n, 16 if self.tidy else self.rng.randint(1, 4)])
+            for n in self.box
+        ]
         after = [
             self.rng.choice([0, 0, 16 - b % 16, n]) for b, n in zip(before, self.box, strict=True)
         ]
@@ -120,14 +126,17 @@ class Case:
             T.device_entry()
             t = T.thread_id([GROUPS[self.scope]])
             layout = memory_layout(rng, tile_shape, dtype, swizzles=True)
-            storage = T.alloc_shared(tile_shape, dtype, layout=layout)
+            storage = T.alloc_buffer(tile_shape, dtype, scope="shared.dyn", layout=layout)
             self.clear(b, t, storage.local())
             tile = storage[in_tile]
-            if self.route == "tma":
+            if self.route == "tma load":
                 self.load_by_tma(b, t, tile, A)
             elif self.route == "cp.async":
                 group.copy_async(tile, A)
                 T.evaluate(T.ptx.cp.async_.wait_all())
+            elif self.route == "tma store":
+                group.copy(tile, A)
+                T.evaluate(T.ptx.fence.proxy.async_())
             else:
                 held = T.alloc_local(
                     self.box, dtype, layout=register_layout(rng, self.scope, self.box, dtype)
@@ -135,7 +144,10 @@ class Case:
                 group.copy(held, A)
                 group.copy(tile, held)
             T.evaluate(T.cuda.cta_sync())
-            group.copy(B, tile)
+            if self.route == "tma store":
+                self.store_by_tma(b, t, B, tile)
+            else:
+                group.copy(B, tile)
         return b.finish()
 
     def clear(self, b, t, storage):
@@ -154,6 +166,12 @@ class Case:
             T.evaluate(T.ptx.mbarrier.arrive.expect_tx.shared.b64(barrier, size))
             Tx.copy_async(tile, A, mbar=barrier)
             T.evaluate(T.cuda.mbarrier_wait(barrier, 0))
+
+    def store_by_tma(self, b, t, B, tile):
+        with b.if_(t == 0):
+            Tx.copy_async(B, tile)
+            T.evaluate(T.ptx.cp.async_.bulk.commit_group())
+            T.evaluate(T.ptx.cp.async_.bulk.wait_group(0))
 
     def check(self, device):
         """The variants that ran, or none if the kernel was refused."""
