@@ -121,7 +121,10 @@ Lowering choose(const Call& call, const Site& site, const Variants& variants, Ch
   }
   CompileError error(format("cannot lower {} for {}", callee(call), site.target));
   for (const auto& [name, reason] : choice.declined) error.notes.push_back(name + ": " + reason);
-  throw std::move(error);
+  throw std::move(error).help(
+      call.option("dispatch")
+          ? "meet that condition, or leave out dispatch="
+          : "change the regions, layouts or scope to meet one variant's condition");
 }
 
 }  // namespace ws::tile

@@ -1,6 +1,7 @@
 #include "tile/variation.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "expr/fold.h"
 #include "expr/visit.h"
@@ -153,7 +154,8 @@ std::optional<Variation::Values> Variation::evaluate(const Expr& e) {
   DType dtype = e.dtype();
   bool countable =
       (dtype.is_integer() || dtype.is_bool()) && !dtype.is_vector() && dtype.bits <= 64;
-  if (!countable || e->effect != Effect::none) return std::nullopt;
+  if (!countable || e.op() == Op::Load) return std::nullopt;
+  if (e.op() == Op::Call) return evaluate_call(e);
   size_t threads = block_[0] * block_[1] * block_[2];
   if (e.op() == Op::Int) return Values(threads, e->int_value);
   if (e->args.empty() && !lets_.contains(e.get())) return std::nullopt;
@@ -172,6 +174,26 @@ std::optional<Variation::Values> Variation::evaluate(const Expr& e) {
     if (e.op() == Op::Not) value = (*args[0])[t] == 0 ? 1 : 0;
     if (!value) return std::nullopt;
     result[t] = *value;
+  }
+  return result;
+}
+
+// Kernels also make their own ids, such as a warp index that is broadcast from lane 0.
+std::optional<Variation::Values> Variation::evaluate_call(const Expr& call) {
+  Values result(block_[0] * block_[1] * block_[2]);
+  if (call->name == "cuda.thread_rank") {
+    std::iota(result.begin(), result.end(), 0);
+    return result;
+  }
+  if (call->name != "cuda.__shfl_sync" || !is_int(call[3], kWarpSize) ||
+      result.size() % kWarpSize != 0) {
+    return std::nullopt;
+  }
+  const Values* given = values(call[1]);
+  const Values* lanes = values(call[2]);
+  if (given == nullptr || lanes == nullptr) return std::nullopt;
+  for (size_t t = 0; t < result.size(); ++t) {
+    result[t] = (*given)[t - t % kWarpSize + ((*lanes)[t] & (kWarpSize - 1))];
   }
   return result;
 }
@@ -196,9 +218,8 @@ Groups Variation::of_call(const Expr& call, Groups operands) {
   }
   if (name == "cuda.warp_reduce") return is_int(call[2], 32) ? across_warps : operands;
   if (name == "cuda.__shfl_sync" && is_int(call[3], 32)) return across_warps | of(call[2]);
-  bool per_thread =
-      starts_with_any(name, {"cuda.elect_sync", "cuda.atomic_", "cuda.thread_rank", "cuda.clock",
-                             "cuda.__activemask", ir::kRawCuda, ir::kBuiltin});
+  bool per_thread = starts_with_any(name, {"cuda.elect_sync", "cuda.atomic_", "cuda.clock",
+                                           "cuda.__activemask", ir::kRawCuda, ir::kBuiltin});
   return per_thread ? kEveryGroup : operands;
 }
 

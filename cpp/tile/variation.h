@@ -30,6 +30,7 @@ class Variation {
  private:
   void learn_ids(const ir::Ids& ids);
   std::optional<Values> evaluate(const Expr& e);
+  std::optional<Values> evaluate_call(const Expr& call);
   Groups of_call(const Expr& call, Groups operands);
   Groups of_operands(const ir::Stmt& stmt);
   bool widen(const Expr& var, Groups groups);

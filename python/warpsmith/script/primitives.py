@@ -79,11 +79,12 @@ class Group:
                 f"Tx.{op} writes to a buffer or a region, not to {dst!r}; "
                 "slice one element as A[i : i + 1], and use T.* on scalars"
             )
-        rank = len(getattr(dst, "buffer", dst).shape)
+        written = dst.buffer if isinstance(dst, Region) else dst
+        rank = len(written.shape)
         operands = [
             x(*map(_tile_index, range(rank))) if inspect.isfunction(x) else x for x in operands
         ]
-        if getattr(dst, "buffer", dst).dtype == "float64":  # A float32 would lose its digits.
+        if written.dtype == "float64":  # A float32 would lose its digits.
             operands = [expr.cast(x, "float64") if isinstance(x, float) else x for x in operands]
         given = {
             key: [*x.items()] if isinstance(x, Mapping) else x

@@ -62,6 +62,27 @@ def test_global_and_shared_use_the_widest_aligned_vector(device, scope, dtype, c
     assert [*instructions(exe)[0]] == [f"ld.global.{load}", f"st.shared.{load}"]
 
 
+@pytest.mark.parametrize(
+    "dtype", ["float4_e2m1fn", "float8_e5m2", "bfloat16", "float16x2", "float32x4"]
+)
+def test_packed_and_vector_dtypes_move_as_bits(device, dtype):
+    @T.prim_func
+    def kernel(A: T.Buffer((32, 64), "uint8"), B: T.Buffer((32, 64), "uint8")):
+        T.device_entry()
+        T.thread_id([32])
+        shape = A.view(dtype).shape
+        tile = T.alloc_shared(shape, dtype)
+        rows = T.alloc_local(shape, dtype, layout=TileLayout(S[shape : (1 @ laneid, 1)]))
+        Tx.warp.copy(tile, A.view(dtype))
+        T.cuda.warp_sync()
+        Tx.warp.copy(rows, tile)
+        Tx.warp.copy(B.view(dtype), rows)
+
+    a, b = numbered((32, 64), "uint8"), np.zeros((32, 64), "uint8")
+    assert {call.vector_bits for call in device.run(kernel, a, b).explain().calls} == {128}
+    np.testing.assert_array_equal(b, a)
+
+
 def test_cache_hints_reach_a_copy_to_shared_memory(device):
     a, b = numbered((24, 160), "float16"), np.zeros((24, 128), "float16")
     hints = {"cache": "nc", "l1_evict": "L1::no_allocate", "prefetch_size": "L2::256B"}
@@ -243,6 +264,29 @@ def test_the_fallback_takes_run_time_sizes_and_warns(device):
         device.run(kernel, a, b, 5)
     np.testing.assert_array_equal(b[1:, :5], a[:3, 2:7])
     assert np.count_nonzero(b) == 15
+
+
+def test_registers_copy_to_registers_only_within_each_thread(device):
+    def kernel_with(layout):
+        @T.prim_func
+        def kernel(A: T.Buffer((32, 2, 3), "int32"), B: T.Buffer((32, 2, 3), "int32")):
+            T.device_entry()
+            T.thread_id([32])
+            first = T.alloc_local(
+                (32, 2, 3), "int32", layout=TileLayout(S[(32, 6) : (1 @ laneid, 1)])
+            )
+            second = T.alloc_local((32, 2, 3), "int32", layout=layout)
+            Tx.warp.copy(first, A)
+            Tx.warp.copy(second, first, dispatch="fallback")
+            Tx.warp.copy(B, second)
+
+        return kernel
+
+    a, b = numbered((32, 2, 3), "int32"), np.zeros((32, 2, 3), "int32")
+    device.run(kernel_with(TileLayout(S[(32, 2, 3) : (1 @ laneid, 1, 2)])), a, b)
+    np.testing.assert_array_equal(b, a)
+    with pytest.raises(CompileError, match="different threads"):
+        ws.compile(kernel_with(TileLayout(S[(2, 16, 6) : (1 @ laneid, 2 @ laneid, 1)])))
 
 
 def test_a_group_fills_every_threads_own_registers(device):

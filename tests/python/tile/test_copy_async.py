@@ -190,6 +190,25 @@ def test_explicit_tma_reads_a_view_and_fills_with_nan(device):
     assert exe.ptx.count("prefetch.tensormap") == 1
 
 
+def test_tma_keeps_4_bit_elements_packed(device):
+    @T.prim_func
+    def kernel(A: T.Buffer((8, 256), "uint8"), B: T.Buffer((8, 128), "uint8")):
+        T.device_entry()
+        T.thread_id([1])
+        barrier = T.alloc_shared((1,), "uint64")
+        tile = T.alloc_shared(
+            (8, 256), "float4_e2m1fn", layout=mma_shared_layout("float4_e2m1fn", 3, (8, 256))
+        )
+        barrier_for(barrier, 1024)
+        Tx.copy_async(tile, A.view("float4_e2m1fn")[:, 256:], mbar=barrier.ptr_to([0]))
+        T.cuda.mbarrier_wait(barrier.ptr_to([0]), 0)
+        Tx.copy(B, tile.view("uint8"))
+
+    a, b = numbered((8, 256), "uint8"), np.zeros((8, 128), "uint8")
+    device.run(kernel, a, b, arch="sm_90a")
+    np.testing.assert_array_equal(b, a[:, 128:])
+
+
 def test_tf32_rounds_on_load(device):
     kernel = load_kernel((8, 8), "float32", (8, 8), "default", lambda A, i: A, tma_dtype="tf32")
     a, b = np.random.default_rng(0).random((8, 8), "float32"), np.zeros((8, 8), "float32")

@@ -116,6 +116,29 @@ def test_a_registered_variant_replaces_the_call_and_hoists_once(device, register
     )
 
 
+def test_a_registered_variant_may_hoist_storage_and_host_code(device, register):
+    @register()
+    def lower(call, ctx):
+        if not ctx.cache_get("held"):
+            ctx.cache_set("held", T.Buffer((1,), "int32", scope="local").build("held"))
+            ctx.add_alloc_buffer(ctx.cache_get("held"))
+            with ws.Builder() as setup:
+                ctx.cache_get("held")[0] = 7
+            ctx.add_post_buffer_def_stmt(call.dst.buffer, setup.finish(check_well_formed=False))
+            with ws.Builder() as host:
+                ctx.cache_set("factor", host.let(6, "factor"))
+            ctx.add_init_stmt(host.finish(check_well_formed=False), host=True)
+        with ws.Builder() as body:
+            call.dst.buffer[call.dst.region[0].min] = ctx.cache_get("held")[0] * ctx.cache_get(
+                "factor"
+            )
+        return body.finish(check_well_formed=False)
+
+    a = np.ones(4, "int32")
+    device.run(clears, a, np.zeros(1, "int32"))
+    assert a.tolist() == [1, 42, 42, 42]
+
+
 @pytest.mark.parametrize(
     "lower, when, reason",
     [

@@ -34,6 +34,7 @@ WHOLE = [
     ("warp", "first = T.cuda.__shfl_sync(0xFFFFFFFF, A[t], 0, 32)\nif first > 0: CALL"),
     ("warp", "for i in range(warp, n, 8): CALL"),
     ("wg", "copied = t // 128\nif copied == 1: CALL"),
+    ("wg", "mine = T.cuda.__shfl_sync(0xFFFFFFFF, t // 32, 0, 32)\nif mine >= 4: CALL"),
     ("wg", "if warp >= 4: return 0\nCALL"),
     (
         "wg",
