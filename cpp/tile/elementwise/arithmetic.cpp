@@ -115,17 +115,13 @@ Lanes Arithmetic::convert_pair(const Expr& low, const Expr& high, DType to) {
   DType from = low.dtype();
   bool exact_in_f32 = from == f32 || (is_half(from) && from != to);
   if (!exact_in_f32 || is_constant(low) || rounding_ == "rm" || rounding_ == "rp") return {};
-  Expr x = cast(low, f32);
-  Expr y = cast(high, f32);
-  DType pair = to.with_lanes(2);
-  if (is_half(to) && rounding_ == "rz") {
-    return split(
-        reinterpret(ptx_value(b_, format("cvt.rz.{}x2.f32", float_name(to)), u32, {y, x}), pair));
-  }
-  if (to == e2m1 && site_.has("sm_100f")) {
-    return split(reinterpret(ptx_value(b_, "cvt.rn.satfinite.e2m1x2.f32", u8, {y, x}), pair));
-  }
-  return is_half(to) || to == e4m3 || to == e5m2 ? split(cast(make_vector({x, y}), pair)) : Lanes();
+  bool saturates = to == e4m3 || to == e5m2 || (to == e2m1 && site_.has("sm_100f"));
+  if (!is_half(to) && !saturates) return {};
+  std::string opcode = format("cvt.{}{}.{}x2.f32", rounding_.empty() ? "rn" : rounding_,
+                              saturates ? ".satfinite" : "", float_name(to));
+  DType word{DType::UInt, uint16_t(2 * to.bits)};
+  Expr pair = ptx_value(b_, opcode, word, {cast(high, f32), cast(low, f32)});
+  return split(reinterpret(pair, to.with_lanes(2)));
 }
 
 // Rounding twice in one direction is the same as rounding once, so any path may go through float32.

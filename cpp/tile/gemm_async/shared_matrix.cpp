@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/sizes.h"
 #include "expr/ops.h"
 #include "ir/intrinsic.h"
 #include "layout/named.h"
@@ -84,8 +85,13 @@ std::optional<Refusal> check_base(const SharedMatrix& matrix, const Site& site) 
 Expr SharedMatrix::address_field() const {
   // The part that varies is kept out of the mask, so that the rest is computed outside any loop.
   Expr base = ir::intrinsic("cuda.cvta_generic_to_shared", {buffer->data});
-  Expr units = floordiv(cast(buffer->elem_offset, dtypes::i32) + start, unit_of(*this));
-  return (base >> 4 & kFieldMask) + cast(units, dtypes::u32);
+  Expr field = base >> 4 & kFieldMask;
+  Expr unit = make_int(unit_of(*this));
+  for (const Expr& offset : {buffer->elem_offset, start}) {
+    field = field +
+            cast(arith::exact_quotient(offset, unit).value_or(floordiv(offset, unit)), dtypes::u32);
+  }
+  return field;
 }
 
 int64_t SharedMatrix::field_offset(int64_t row, int64_t k) const {
