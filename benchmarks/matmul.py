@@ -37,13 +37,13 @@ def measure(shapes: list[tuple[int, int, int]] = SHAPES) -> Iterator[Row]:
                 yield _float8(*shape, fast)
 
 
-def _matrices(m: int, n: int, k: int, dtype: torch.dtype) -> tuple[torch.Tensor, ...]:
+def matrices(m: int, n: int, k: int, dtype: torch.dtype) -> tuple[torch.Tensor, ...]:
     a, b = (torch.randn(rows, k, device="cuda").to(dtype) for rows in (m, n))
     return a, b.T, torch.empty(m, n, device="cuda", dtype=torch.bfloat16)
 
 
 def _bfloat16(m: int, n: int, k: int) -> Row:
-    a, b, c = _matrices(m, n, k, torch.bfloat16)
+    a, b, c = matrices(m, n, k, torch.bfloat16)
     multiprocessors = ws.gpu.current().multiprocessors
     tilings = {
         str(tiling): triton_kernels.matmul(a, b, c, tiling, multiprocessors)
@@ -57,11 +57,11 @@ def _bfloat16(m: int, n: int, k: int) -> Row:
     }
     if m == n == k >= 4096 and ws.gpu.current().arch == "sm_90a":
         launches["basic.py"] = partial(basic.gemm, a, b.T, c, multiprocessors)
-    return _row("bf16 GEMM", launches, a, b, c, tolerance=3e-3)
+    return checked_row("bf16 GEMM", launches, a, b, c, tolerance=3e-3)
 
 
 def _float8(m: int, n: int, k: int, fast: bool) -> Row:
-    a, b, c = _matrices(m, n, k, torch.float8_e4m3fn)
+    a, b, c = matrices(m, n, k, torch.float8_e4m3fn)
     scales = {
         "scale_a": torch.tensor(0.5, device="cuda"),
         "scale_b": torch.tensor(2.0, device="cuda"),
@@ -73,10 +73,10 @@ def _float8(m: int, n: int, k: int, fast: bool) -> Row:
         ),
     }
     table = f"fp8 GEMM, {'fast' if fast else 'float32'} sums"
-    return _row(table, launches, a, b, c, tolerance=1e-2 if fast else 3e-3)
+    return checked_row(table, launches, a, b, c, tolerance=1e-2 if fast else 3e-3)
 
 
-def _row(
+def checked_row(
     table: str,
     launches: Launches,
     a: torch.Tensor,

@@ -14,7 +14,7 @@ import report
 
 import warpsmith as ws
 
-SUITES = ["matmul", "attention", "rows", "launch_cost", "compile_cost"]
+SUITES = ["matmul", "tile_gemm", "attention", "rows", "launch_cost", "compile_cost"]
 NEED_NO_GPU = ["compile_cost"]
 
 

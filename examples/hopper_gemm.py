@@ -1,0 +1,121 @@
+"""A Hopper GEMM in tile primitives. docs/tile-gemm.md walks through it.
+
+This is `warpsmith.kernels.gemm.basic` with layouts in the place of its tensor maps, descriptors,
+swizzles and register lists. Run it to see what each call becomes, and to try it in the emulator.
+"""
+
+import numpy as np
+from ml_dtypes import bfloat16
+
+import warpsmith as ws
+from warpsmith import T, Tx
+from warpsmith.lang import ClusterPersistentScheduler2D, Pipeline, PipelineState
+from warpsmith.layout import mma_fragment_layout, wgmma_fragment_layout
+
+TILE_M, TILE_N, TILE_K = 128, 256, 64
+STAGES = 4
+STAGE_BYTES = (TILE_M + TILE_N) * TILE_K * 2
+
+
+@T.prim_func
+def gemm(
+    A: T.Buffer(("m", "k"), "bfloat16"),
+    B: T.Buffer(("n", "k"), "bfloat16"),
+    C: T.Buffer(("m", "n"), "bfloat16"),
+    multiprocessors: T.int32,
+):
+    """C = A @ B.T, where k and n are multiples of 8."""
+    tiles_m: T.let = T.ceildiv(C.shape[0], TILE_M)
+    tiles_n: T.let = T.ceildiv(C.shape[1], TILE_N)
+    steps: T.let = T.ceildiv(A.shape[1], TILE_K)
+    ctas: T.let = T.min(tiles_m * tiles_n, multiprocessors)
+
+    T.device_entry()
+    T.attr({"tirx.launch_bounds_min_blocks_per_sm": 1})
+    cta = T.cta_id([ctas])
+    warpgroup = T.warpgroup_id([3])
+    warp = T.warp_id_in_wg([4])
+    lane = T.lane_id([32])
+
+    pool = T.SMEMPool()
+    As = pool.alloc_tcgen05_mma_AB((STAGES, TILE_M, TILE_K), "bfloat16")
+    Bs = pool.alloc_tcgen05_mma_AB((STAGES, TILE_N, TILE_K), "bfloat16")
+    Cs = pool.alloc_tcgen05_mma_AB((8, 2, 16, 64), "bfloat16")  # two boxes for each warp
+    ring = Pipeline(pool, STAGES, full="tma", empty="mbar", init_empty=8, empty_phase_offset=1)
+    pool.commit()
+    T.ptx["fence.mbarrier_init.release.cluster"]()
+    T.cuda.cta_sync()
+
+    at = PipelineState(STAGES, phase=0)
+    tiles = ClusterPersistentScheduler2D("tiles", tiles_m, tiles_n, ctas, l2_group_size=16)
+    tiles.init(cta)
+    if warpgroup == 0:
+        T.ptx.setmaxnreg.dec.sync.aligned.u32(40)
+        if warp == 0 and lane == 0:
+            while tiles.valid():
+                row, column = tiles.m_idx * TILE_M, tiles.n_idx * TILE_N
+                for step in range(steps, unroll=False):
+                    k = step * TILE_K
+                    ring.empty.wait(at.stage, at.phase)
+                    ring.full.arrive(at.stage, STAGE_BYTES)
+                    load = T.meta_var(
+                        {"dispatch": "tma_auto", "mbar": ring.full.ptr_to([at.stage])}
+                    )
+                    Tx.copy_async(As[at.stage], A[row : row + TILE_M, k : k + TILE_K], **load)
+                    Tx.copy_async(Bs[at.stage], B[column : column + TILE_N, k : k + TILE_K], **load)
+                    at.advance()
+                tiles.next_tile()
+    else:
+        T.ptx.setmaxnreg.inc.sync.aligned.u32(232)
+        top, slab = (warpgroup - 1) * 64, (warpgroup - 1) * 4 + warp
+        sums = T.alloc_local(
+            (64, TILE_N), layout=wgmma_fragment_layout("D", (64, TILE_N), "float32")
+        )
+        warp_sums = sums.view(16, TILE_N, layout=mma_fragment_layout("D", (16, TILE_N), "float32"))
+        rounded = T.alloc_local(
+            (16, 64), "bfloat16", layout=mma_fragment_layout("D", (16, 64), "bfloat16")
+        )
+        while tiles.valid():
+            last: T.int32 = 0
+            for step in range(steps, unroll=False):
+                ring.full.wait(at.stage, at.phase)
+                Tx.wg.gemm_async(sums, As[at.stage, top : top + 64], Bs[at.stage], accum=step > 0)
+                T.ptx.wgmma.commit_group.sync.aligned()
+                # This step's products stay in flight; the last step's stage can be refilled.
+                T.ptx.wgmma.wait_group.sync.aligned(1)
+                ring.empty.arrive(last, pred=step > 0 and lane == 0)
+                last = at.stage
+                at.advance()
+            T.ptx.wgmma.wait_group.sync.aligned(0)
+            ring.empty.arrive(last, pred=lane == 0)
+
+            for box in T.unroll(TILE_N // 64):
+                row, column = tiles.m_idx * TILE_M + slab * 16, tiles.n_idx * TILE_N + box * 64
+                T.ptx.cp.async_.bulk.wait_group.read(1)
+                T.cuda.warp_sync()
+                Tx.warp.cast(rounded, warp_sums[:, box * 64 : box * 64 + 64])
+                Tx.warp.copy(Cs[slab, box % 2], rounded)
+                T.ptx["fence.proxy.async.shared::cta"]()
+                T.cuda.warp_sync()
+                if lane == 0:
+                    Tx.copy_async(
+                        C[row : row + 16, column : column + 64],
+                        Cs[slab, box % 2],
+                        dispatch="tma_auto",
+                    )
+                    T.ptx.cp.async_.bulk.commit_group()
+            tiles.next_tile()
+        T.ptx.cp.async_.bulk.wait_group.read(
+            0
+        )  # Shared memory must outlive the stores that read it.
+
+
+if __name__ == "__main__":
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal((rows, 328)).astype(bfloat16) for rows in (200, 520))
+    c = np.zeros((200, 520), bfloat16)
+    exe = ws.compile(gemm, arch="sm_90a")
+    print(exe.explain())
+    exe.emulate(a, b, c, 2)
+    exact = a.astype("float64") @ b.astype("float64").T
+    print("relative error:", np.linalg.norm(c - exact) / np.linalg.norm(exact))
