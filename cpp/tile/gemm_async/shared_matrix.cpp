@@ -48,7 +48,7 @@ std::optional<int64_t> step_between_atoms(const Positions& at, int64_t per_instr
 }
 
 // Each instruction starts on 16 bytes. With a swizzle it also starts in the first line of an atom,
-// with `width` elements of that line still to come.
+// with `width` elements of that line still to come. One of 4 rows may start half way down.
 std::optional<Refusal> check_starts(const SharedMatrix& matrix, int64_t rows, int64_t depth,
                                     int64_t width, const Site& site) {
   int64_t line = line_of(matrix);
@@ -59,7 +59,7 @@ std::optional<Refusal> check_starts(const SharedMatrix& matrix, int64_t rows, in
         return decline("needs {} to start on a multiple of 16 bytes; it starts at element {}",
                        matrix.buffer->name, start);
       }
-      Expr phase = site.facts.simplify(floormod(start, kAtomLines * line));
+      Expr phase = site.facts.simplify(floormod(start, std::min(rows, kAtomLines) * line));
       if (matrix.swizzle == 0 || site.facts.within(phase, 0, line - width)) continue;
       return decline(
           "needs a slice of the swizzled {} to start in the first of an atom's 8 lines, with {} "
@@ -80,12 +80,28 @@ std::optional<Refusal> check_base(const SharedMatrix& matrix, const Site& site) 
                  known);
 }
 
+// A matrix with no rows yet.
+OrReason<SharedMatrix> start_of(const Tile& tile, const Site& site) {
+  auto swizzle = layout::swizzle_mode(tile.layout().swizzle, tile.buffer->dtype);
+  if (!swizzle) {
+    return decline("reads the 32-, 64- and 128-byte swizzles of mma_shared_layout; {} is {}",
+                   tile.name(), layout_of(tile.buffer));
+  }
+  SharedMatrix matrix{tile.buffer, *swizzle, true, cast(tile.start(), dtypes::i32)};
+  if (auto refusal = check_base(matrix, site)) return *refusal;
+  return matrix;
+}
+
 }  // namespace
 
 Expr SharedMatrix::address_field() const {
   // The part that varies is kept out of the mask, so that the rest is computed outside any loop.
   Expr base = ir::intrinsic("cuda.cvta_generic_to_shared", {buffer->data});
-  Expr field = base >> 4 & kFieldMask;
+  return (base >> 4 & kFieldMask) + field_start();
+}
+
+Expr SharedMatrix::field_start() const {
+  Expr field = make_int(0, dtypes::u32);
   Expr unit = make_int(unit_of(*this));
   for (const Expr& offset : {buffer->elem_offset, start}) {
     field = field +
@@ -118,13 +134,9 @@ OrReason<SharedMatrix> shared_matrix(const ir::Region& region, bool transposed, 
   }
   auto tile = tile_of(widened, site);
   if (!tile) return tile.refusal();
-  auto swizzle = layout::swizzle_mode(tile->layout().swizzle, region.buffer->dtype);
-  if (!swizzle) {
-    return decline("reads the 32-, 64- and 128-byte swizzles of mma_shared_layout; {} is {}", name,
-                   layout_of(region.buffer));
-  }
-
-  SharedMatrix matrix{region.buffer, *swizzle, true, cast(tile->start(), dtypes::i32)};
+  auto placed = start_of(*tile, site);
+  if (!placed) return placed;
+  SharedMatrix matrix = *placed;
   for (size_t i : {0, 1}) {
     auto at = positions(tile->grouped.dimension(shape->dims[i]), first[i], shape->extents[i]);
     if (!at) return decline("needs the strides of {} to be constants", name);
@@ -134,7 +146,15 @@ OrReason<SharedMatrix> shared_matrix(const ir::Region& region, bool transposed, 
     (i == 0 ? matrix.rows : matrix.depth) = std::move(*at);
   }
   matrix.k_major = matrix.rows[1] != 1;
-  if (auto refusal = check_base(matrix, site)) return *refusal;
+  return matrix;
+}
+
+OrReason<SharedMatrix> k_major_matrix(const Tile& tile, Positions rows, Positions depth,
+                                      const Site& site) {
+  auto matrix = start_of(tile, site);
+  if (!matrix) return matrix;
+  matrix->rows = std::move(rows);
+  matrix->depth = std::move(depth);
   return matrix;
 }
 
@@ -158,6 +178,12 @@ OrReason<AtomSteps> atom_steps(const SharedMatrix& matrix, int64_t rows, int64_t
   if (matrix.swizzle == 0 && !matrix.k_major) std::swap(along, across);
   // With a swizzle, an instruction's K fits in a line, and the manual has 1 for the unused step.
   return AtomSteps{matrix.swizzle != 0 && matrix.k_major ? 1 : *along / unit, *across / unit};
+}
+
+std::string summary(const Described& operand) {
+  const SharedMatrix& matrix = operand.matrix;
+  return format("{}-major with {} swizzle", matrix.k_major ? "K" : "MN",
+                matrix.swizzle == 0 ? "no" : format("the {}-byte", 16 << matrix.swizzle));
 }
 
 }  // namespace ws::tile

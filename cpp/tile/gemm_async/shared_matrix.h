@@ -21,12 +21,17 @@ struct SharedMatrix {
 
   // The 14-bit address field of a descriptor of the whole region, as a uint32.
   Expr address_field() const;
+  // How far that is beyond the field of the buffer's `data`.
+  Expr field_start() const;
   // What to add to that field for the instruction whose first element is (row, k).
   int64_t field_offset(int64_t row, int64_t k) const;
 };
 
 // `region` is (M or N, K), or the reverse if `transposed`, apart from dimensions of extent 1.
 OrReason<SharedMatrix> shared_matrix(const ir::Region& region, bool transposed, const Site& site);
+// The elements of `tile` at these distances from its start, taken as rows and as K.
+OrReason<SharedMatrix> k_major_matrix(const Tile& tile, std::vector<int64_t> rows,
+                                      std::vector<int64_t> depth, const Site& site);
 
 // The leading and the stride offset of a descriptor, in units of 16 bytes.
 struct AtomSteps {
@@ -38,5 +43,12 @@ struct AtomSteps {
 // it.
 OrReason<AtomSteps> atom_steps(const SharedMatrix& matrix, int64_t rows, int64_t depth,
                                const Site& site);
+
+struct Described {
+  SharedMatrix matrix;
+  AtomSteps steps;
+};
+// Such as "K-major with the 128-byte swizzle".
+std::string summary(const Described& operand);
 
 }  // namespace ws::tile

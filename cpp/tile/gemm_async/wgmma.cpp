@@ -17,11 +17,6 @@ constexpr int64_t kRows = 64;
 constexpr int64_t kMaxColumns = 256;
 constexpr int64_t kDepthBits = 256;
 
-struct Described {
-  SharedMatrix matrix;
-  AtomSteps steps;
-};
-
 struct Plan {
   RegisterMatrix c;
   std::optional<RegisterMatrix> a_registers;
@@ -133,12 +128,6 @@ std::optional<Refusal> check_shapes(const Plan& plan, const MatrixShape& a, cons
   }
   if (k % plan.k != 0) return decline("needs K to be a multiple of {}, not {}", plan.k, k);
   return std::nullopt;
-}
-
-std::string summary(const Described& operand) {
-  const SharedMatrix& matrix = operand.matrix;
-  return format("{}-major with {} swizzle", matrix.k_major ? "K" : "MN",
-                matrix.swizzle == 0 ? "no" : format("the {}-byte", 16 << matrix.swizzle));
 }
 
 OrReason<Plan> plan_wgmma(const Call& call, const Site& site) {

@@ -107,6 +107,7 @@ def compile(
     target = target or (_entered[-1] if _entered else "cuda")
     arch = (target if isinstance(target, Target) else Target(target)).arch
     ((name, function),) = functions.items()
+    function = function.with_attr("warpsmith.tirx_layouts", True)
     return Module(name, ws.compile(function, arch or device.machine().arch, fast_math=True))
 
 

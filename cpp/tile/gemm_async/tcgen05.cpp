@@ -1,0 +1,323 @@
+// gemm_async on Blackwell: one thread issues tcgen05.mma, which multiplies into tensor memory.
+#include <algorithm>
+
+#include "expr/ops.h"
+#include "ir/intrinsic.h"
+#include "support/error.h"
+#include "tile/gemm_async/shared_matrix.h"
+#include "tile/gemm_async/tensor_matrix.h"
+#include "tile/variant.h"
+
+namespace ws::tile {
+namespace {
+
+using namespace dtypes;
+using ir::MmaKind;
+
+constexpr int64_t kMaxColumns = 256;
+
+enum Operand : uint8_t { kC, kA, kB, kScaleA, kScaleB, kTransposeA, kTransposeB, kAccumulate };
+
+struct Plan {
+  ir::TensorMma mma;  // One instruction.
+  TensorMatrix c;
+  std::vector<int64_t> first_columns;  // Of C, for each instruction along N.
+  std::optional<TensorMatrix> a_tensor;
+  std::optional<Described> a_shared;
+  Described b;
+  std::optional<Scales> a_scales;
+  std::optional<Scales> b_scales;
+  Expr accumulate;
+  Expr predicate;
+  Expr given_descriptor;
+  std::string descriptor_mode;
+  std::string detail;
+  std::string warning;
+
+  int64_t depth() const { return std::ssize(b.matrix.depth); }
+};
+
+int64_t scales_per_step(MmaKind kind) {
+  return kind == MmaKind::mxf4nvf4 ? 4 : kind == MmaKind::mxf4 ? 2 : 1;
+}
+
+// The dtypes, and K, which follows from them.
+OrReason<ir::TensorMma> types_of(const Call& call) {
+  auto dtype = [&](Operand i) {
+    return call.operand(i) ? call.operand(i).region().buffer->dtype : none;
+  };
+  ir::TensorMma mma{.d = dtype(kC), .a = dtype(kA), .b = dtype(kB), .scale = dtype(kScaleA)};
+  if (mma.scale != dtype(kScaleB)) return decline("takes SFA and SFB together, and of one dtype");
+  if (bool tf32 = call.option("is_AB_tf32").flag(); tf32 != (mma.a == f32)) {
+    return decline(
+        tf32 ? "takes is_AB_tf32=True only with float32 operands"
+             : "multiplies float32 as TF32, with 10 bits of mantissa; say is_AB_tf32=True");
+  }
+  if (mma.d.bits != 32) return decline("accumulates in 32 bits, not in {}", mma.d);
+  std::optional<MmaKind> kind = kind_of(mma);
+  if (!kind) return Refusal{why_illegal(mma)};
+  mma.k = dense_k(*kind);
+  if (mma.k * std::min(mma.a.bits, mma.b.bits) != 256) {
+    return decline("has no layout for the padding that kind::{} needs with {} by {}", *kind, mma.a,
+                   mma.b);
+  }
+  if (call.option("descI") && mma.scale.is_void())
+    return decline("takes descI= only with scale factors");
+  return mma;
+}
+
+// M, and whether the instruction is weight-stationary, which with 64 rows C's layout says.
+std::optional<Refusal> plan_rows(Plan& plan, const Call& call) {
+  ir::TensorMma& mma = plan.mma;
+  int64_t rows = std::ssize(plan.c.rows);
+  if (rows != 64 && rows != kLanes)
+    return decline("takes 64 or 128 rows in each CTA; C has {}", rows);
+  if (rows != kLanes && !mma.scale.is_void())
+    return decline("takes scale factors only with 128 rows in each CTA");
+  mma.cta_group = cta_group_of(call);
+  mma.m = rows * mma.cta_group;
+  bool implied = mma.cta_group == 1 && is_folded(plan.c);
+  mma.weight_stationary = call.option("weight_stationary").flag(implied);
+  if (bool(call.option("mma_m")) != bool(call.option("mma_n")))
+    return decline("takes mma_m= and mma_n= together");
+  if (int64_t asked = call.option("mma_m").integer(mma.m); asked != mma.m) {
+    return decline("needs mma_m= to be the {} rows of all its CTAs, not {}", mma.m, asked);
+  }
+  return std::nullopt;
+}
+
+// TIRx reads an unswizzled column-major view with 128-byte columns as the K-major mode-0 layout.
+void read_as_tirx(SharedMatrix& matrix, Plan& plan) {
+  int64_t unit = 128 / matrix.buffer->dtype.bits;
+  int64_t rows = std::ssize(matrix.rows);
+  if (matrix.swizzle != 0 || matrix.k_major || rows != 8 * unit || matrix.depth[1] != rows) return;
+  matrix.k_major = true;
+  for (int64_t r = 0; r < rows; ++r) matrix.rows[r] = r * unit;
+  for (int64_t k = 0; k < std::ssize(matrix.depth); ++k)
+    matrix.depth[k] = k / unit * unit * rows + k % unit;
+  plan.warning = format("{} is read as mma_shared_layout without a swizzle, not by its own layout",
+                        matrix.buffer->name);
+}
+
+OrReason<SharedMatrix> shared_operand(Plan& plan, const ir::Region& region, bool transposed,
+                                      const Site& site) {
+  OrReason<SharedMatrix> matrix = shared_matrix(region, transposed, site);
+  if (!matrix) return matrix;
+  if (site.function.tirx_layouts) read_as_tirx(*matrix, plan);
+  if (!matrix->k_major && region.buffer->dtype == f32) {
+    return decline("needs a TF32 operand to be contiguous along K; {} is not", region.buffer->name);
+  }
+  if (std::ssize(matrix->depth) % plan.mma.k != 0) {
+    return decline("needs K to be a multiple of {}; that of {} is {}", plan.mma.k,
+                   region.buffer->name, matrix->depth.size());
+  }
+  return matrix;
+}
+
+std::optional<Refusal> try_columns(Plan& plan, const Site& site) {
+  if (std::string why = why_illegal(plan.mma); !why.empty()) return Refusal{why};
+  auto firsts = instruction_columns(plan.c, plan.mma, site);
+  if (!firsts) return firsts.refusal();
+  auto steps = atom_steps(plan.b.matrix, plan.mma.n / plan.mma.cta_group, plan.mma.k, site);
+  if (!steps) return steps.refusal();
+  plan.first_columns = *firsts;
+  plan.b.steps = *steps;
+  return std::nullopt;
+}
+
+// Takes the widest instruction that divides N and that the layouts of B and C allow.
+std::optional<Refusal> plan_b(Plan& plan, const Call& call, const Site& site) {
+  auto matrix =
+      shared_operand(plan, call.operand(kB).region(), call.operand(kTransposeB).flag(), site);
+  if (!matrix) return matrix.refusal();
+  plan.b.matrix = *matrix;
+  ir::TensorMma& mma = plan.mma;
+  mma.transpose_b = !matrix->k_major;
+  int64_t columns = std::ssize(plan.c.columns);
+  if (std::ssize(matrix->rows) * mma.cta_group != columns) {
+    return decline("needs a row of B for each of C's {} columns; {} has {} in each of {} CTAs",
+                   columns, matrix->buffer->name, matrix->rows.size(), mma.cta_group);
+  }
+  if (call.option("mma_n")) {
+    mma.n = call.option("mma_n").integer();
+    if (mma.n > 0 && columns % mma.n == 0) return try_columns(plan, site);
+    return decline("needs mma_n= to divide C's {} columns; {} does not", columns, mma.n);
+  }
+  std::optional<Refusal> widest;
+  for (mma.n = kMaxColumns; mma.n > 0; mma.n -= 8 * mma.cta_group) {
+    if (columns % mma.n != 0) continue;
+    std::optional<Refusal> refusal = try_columns(plan, site);
+    if (!refusal) return std::nullopt;
+    if (!widest) widest = refusal;
+  }
+  return widest.value_or(
+      decline("needs N to be a multiple of {}, not {}", 8 * mma.cta_group, columns));
+}
+
+std::optional<Refusal> plan_tensor_a(Plan& plan, const Call& call, const Site& site) {
+  if (call.operand(kTransposeA).flag()) return decline("cannot transpose an A in tensor memory");
+  auto matrix = tensor_matrix(call.operand(kA).region(), 32, site);
+  if (!matrix) return matrix.refusal();
+  auto warning = check_left_operand(*matrix, plan.c, plan.mma, plan.depth(), site);
+  if (!warning) return warning.refusal();
+  plan.a_tensor = *matrix;
+  plan.warning += *warning;
+  return std::nullopt;
+}
+
+std::optional<Refusal> plan_a(Plan& plan, const Call& call, const Site& site) {
+  const ir::Region& region = call.operand(kA).region();
+  if (region.buffer->space() == Space::tmem) return plan_tensor_a(plan, call, site);
+  auto matrix = shared_operand(plan, region, call.operand(kTransposeA).flag(), site);
+  if (!matrix) return matrix.refusal();
+  if (matrix->rows.size() != plan.c.rows.size() || std::ssize(matrix->depth) != plan.depth()) {
+    return decline("needs A to be ({}, {}); after transA= {} is ({}, {})", plan.c.rows.size(),
+                   plan.depth(), region.buffer->name, matrix->rows.size(), matrix->depth.size());
+  }
+  plan.mma.transpose_a = !matrix->k_major;
+  if (std::string why = why_illegal(plan.mma); !why.empty()) return Refusal{why};
+  auto steps = atom_steps(*matrix, std::ssize(matrix->rows), plan.mma.k, site);
+  if (!steps) return steps.refusal();
+  plan.a_shared = {*matrix, *steps};
+  return std::nullopt;
+}
+
+std::optional<Refusal> plan_scales(Plan& plan, const Call& call, const Site& site) {
+  if (plan.mma.scale.is_void()) return std::nullopt;
+  ScaleUse use{kLanes, kLanes, plan.depth() / plan.mma.k, scales_per_step(*kind_of(plan.mma))};
+  auto a = scales_of(call.operand(kScaleA).region(), use, site);
+  if (!a) return a.refusal();
+  use.rows = std::ssize(plan.c.columns);
+  use.rows_each = plan.mma.n;
+  auto b = scales_of(call.operand(kScaleB).region(), use, site);
+  if (!b) return b.refusal();
+  plan.a_scales = *a;
+  plan.b_scales = *b;
+  return std::nullopt;
+}
+
+OrReason<Plan> plan_tcgen05(const Call& call, const Site& site) {
+  auto c = tensor_matrix(call.operand(kC).region(), 32, site);
+  if (!c) return c.refusal();
+  if (auto refusal = needs_tensor_memory(site)) return *refusal;
+  if (site.scope < ir::Level::warp)
+    return decline("is issued by one thread or one warp; this scope has {} threads", site.threads);
+  auto mma = types_of(call);
+  if (!mma) return mma.refusal();
+  Plan plan{
+      .mma = *mma,
+      .c = *c,
+      .accumulate = as_condition(call.operand(kAccumulate).value_or(make_bool(false))),
+      .predicate = as_condition(call.option("pred").value_or(make_bool(true))),
+      .given_descriptor = call.option("descI").value_or({}),
+      .descriptor_mode =
+          call.option("smem_desc").word({"hoist", "local_hoist", "recompute", "encode"}, "hoist")};
+  if (auto refusal = plan_rows(plan, call)) return *refusal;
+  for (auto part : {plan_b, plan_a, plan_scales}) {
+    if (auto refusal = part(plan, call, site)) return *refusal;
+  }
+  plan.detail =
+      format("m{}n{}k{}; A {}; B {}", plan.mma.m, plan.mma.n, plan.mma.k,
+             plan.a_shared ? summary(*plan.a_shared) : "in tensor memory", summary(plan.b));
+  return plan;
+}
+
+// The descriptors of one operand. `smem_desc` says where they are built, not what they are.
+class Descriptors {
+ public:
+  Descriptors(Emitter& b, const std::string& name, const Described& operand, std::string mode)
+      : b_(b), name_(name + "_descriptor"), operand_(operand), mode_(std::move(mode)) {
+    const ir::Buffer& buffer = operand.matrix.buffer;
+    offset_ = b.let(name + "_offset", operand.matrix.field_start());
+    ir::Arguments base = fields(buffer->data);
+    if (mode_ == "hoist" && buffer->data.op() == Op::Var) {
+      base_ = b.once("tcgen05.mma", base,
+                     [&] { return encoded_descriptor(b.after_definition(buffer), name_, base); });
+    } else if (mode_.ends_with("hoist")) {
+      base_ = encoded_descriptor(b, name_, base);
+    }
+  }
+
+  Expr at(int64_t row, int64_t k) const {
+    Expr offset = offset_ + operand_.matrix.field_offset(row, k);
+    // The address cannot carry out of its field, so the high word stays a constant.
+    if (base_) return (base_ & ~int64_t{0xFFFFFFFF}) | cast(cast(base_, u32) + offset, u64);
+    Expr address = ir::intrinsic("cuda.cvta_generic_to_shared", {operand_.matrix.buffer->data});
+    ir::Arguments own = fields(address + offset * 16);
+    if (mode_ == "encode") return encoded_descriptor(b_, name_, own);
+    return ir::tcgen05_matrix_descriptor(own[0], own[1], own[2], own[3]);
+  }
+
+ private:
+  ir::Arguments fields(const Expr& address) const {
+    return {address, make_int(operand_.steps.leading, u32), make_int(operand_.steps.stride, u32),
+            make_int(operand_.matrix.swizzle, u32)};
+  }
+
+  Emitter& b_;
+  std::string name_;
+  const Described& operand_;
+  std::string mode_;
+  Expr offset_;
+  Expr base_;  // Of the buffer's storage; null if each instruction builds its own.
+};
+
+std::string opcode_of(const ir::TensorMma& mma, const Site& site) {
+  MmaKind kind = *kind_of(mma);
+  std::string opcode = format("tcgen05.mma{}.cta_group::{}.kind::{}",
+                              mma.weight_stationary ? ".ws" : "", mma.cta_group, kind);
+  if (mma.scale.is_void()) return opcode;
+  // The two spellings mean the same, but a family target has only the second.
+  int64_t scales = scales_per_step(kind);
+  return site.target.features == Target::Features::specific
+             ? format("{}.block_scale.scale_vec::{}X", opcode, scales)
+             : format("{}.block_scale.block{}", opcode, mma.k / scales);
+}
+
+// Null if every thread that gets here issues.
+Expr issuer(const Plan& plan, const Site& site, Emitter& b) {
+  Expr issues = plan.predicate;
+  if (site.scope == ir::Level::warp)
+    issues = logical_and(as_condition(ir::intrinsic("cuda.elect_sync")), issues);
+  return is_int(issues, 1) ? Expr() : b.let("issues", issues);
+}
+
+void emit_tcgen05(const Plan& plan, const Site& site, Emitter& b) {
+  const ir::TensorMma& mma = plan.mma;
+  std::optional<Descriptors> a_descriptors;
+  if (plan.a_shared) a_descriptors.emplace(b, "a", *plan.a_shared, plan.descriptor_mode);
+  Descriptors b_descriptors(b, "b", plan.b, plan.descriptor_mode);
+  Expr instruction = plan.given_descriptor ? cast(plan.given_descriptor, u32)
+                                           : make_int(instruction_descriptor(mma), u32);
+  Expr issues = issuer(plan, site, b);
+  std::string opcode = opcode_of(mma, site);
+  for (int64_t j = 0; j < std::ssize(plan.first_columns); ++j) {
+    for (int64_t k = 0, step = 0; k < plan.depth(); k += mma.k, ++step) {
+      std::vector<ptx::Argument> operands{
+          plan.c.address(0, plan.first_columns[j], site),
+          a_descriptors ? a_descriptors->at(0, k) : plan.a_tensor->address(0, k, site),
+          b_descriptors.at(j * mma.n / mma.cta_group, k), instruction};
+      if (plan.a_scales) {
+        operands.back() = ir::with_scale_ids(instruction, plan.a_scales->id(step, site),
+                                             plan.b_scales->id(step, site));
+        operands.emplace_back(plan.a_scales->address(0, step, site));
+        operands.emplace_back(plan.b_scales->address(j * mma.n, step, site));
+      }
+      operands.emplace_back(k == 0 ? plan.accumulate : make_bool(true), ptx::Argument::predicate);
+      b.ptx(opcode, std::move(operands), issues);
+    }
+  }
+}
+
+}  // namespace
+
+void add_tcgen05_mma(Variants& variants) {
+  variants.push_back({"gemm_async",
+                      "tcgen05",
+                      10,
+                      {"cta_group", "mma_m", "mma_n", "weight_stationary", "is_AB_tf32", "descI",
+                       "smem_desc", "pred"},
+                      planner(plan_tcgen05, emit_tcgen05)});
+}
+
+}  // namespace ws::tile
