@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from warpsmith.arrays import ArrayInfo, describe, leading_columns
 from warpsmith.errors import ArgumentError
 from warpsmith.kernels import host
-from warpsmith.kernels.gemm import hopper_tiling
+from warpsmith.kernels.gemm import blackwell, hopper_tiling
 from warpsmith.kernels.gemm.ampere import ampere_matmul
 from warpsmith.kernels.gemm.hopper import hopper_matmul
 from warpsmith.kernels.gemm.product import LINE, PTX_TYPES, Form
@@ -48,18 +49,18 @@ def matmul(
     if out is None:
         out = host.allocate(a, (m, n), "bfloat16" if is_float8 else left.dtype)
     result = describe(out, "out", on_host=on_host)
-    _check_output(result, m, n)
+    check_output(result, m, n)
     alpha_a, vector_a = _scale(scale_a, "scale_a", (m, 1), on_host)
     alpha_b, vector_b = _scale(scale_b, "scale_b", (1, n), on_host)
     if m == 0 or n == 0:
         return out
 
     machine = host.machine(left.device, emulate)
-    has_wgmma = machine.arch == "sm_90a" and k > 0
+    plan = _PLANS.get(machine.arch, _plan_mma) if k > 0 else _plan_mma
     # Every fp8 value is a float16, which is how mma.sync gets exact sums and older GPUs any at all.
-    widen = is_float8 and not (has_wgmma or (fast_accumulation and machine.capability >= 89))
-    a, a_dtype, a_k_major = _in_form(machine, a, left, 1, widen, result)
-    b, b_dtype, b_k_major = _in_form(machine, b, right, 0, widen, result)
+    widen = is_float8 and plan is _plan_mma and not (fast_accumulation and machine.capability >= 89)
+    a, a_dtype, a_k_major = in_form(machine, a, left, 1, widen, result)
+    b, b_dtype, b_k_major = in_form(machine, b, right, 0, widen, result)
     alpha = alpha_a * alpha_b
     scales = [vector for vector in (vector_a, vector_b) if vector is not None]
     form = Form(
@@ -68,12 +69,11 @@ def matmul(
         result.dtype,
         a_k_major,
         b_k_major,
-        c_aligned=_has_aligned_lines(result, 1) and n * result.itemsize % 16 == 0,
+        c_aligned=suits_tma(result),
         scaled=alpha != 1.0 or bool(scales),
         fast_accumulation=fast_accumulation or a_dtype not in _FLOAT8,
     )
     absent = tuple(name for name, v in (("scale_a", vector_a), ("scale_b", vector_b)) if v is None)
-    plan = _plan_wgmma if has_wgmma else _plan_mma
     kernel, sizes = plan(form, absent, m, n, k, machine.multiprocessors)
     machine.run(kernel, a, b, out, alpha, *scales, *sizes)
     return out
@@ -97,6 +97,12 @@ def _plan_mma(
     return ampere_matmul.specialize(form=form, tile=tile, **dict.fromkeys(absent)), ()
 
 
+_PLANS: dict[str, Callable[..., tuple[PrimFunc, tuple[int, ...]]]] = {
+    "sm_90a": _plan_wgmma,
+    **dict.fromkeys(blackwell.TARGETS, blackwell.plan),
+}
+
+
 def _check_operands(a: ArrayInfo, b: ArrayInfo) -> tuple[int, int, int]:
     if len(a.shape) != 2 or len(b.shape) != 2 or a.shape[1] != b.shape[0]:
         raise ArgumentError(
@@ -110,7 +116,8 @@ def _check_operands(a: ArrayInfo, b: ArrayInfo) -> tuple[int, int, int]:
     return a.shape[0], b.shape[1], a.shape[1]
 
 
-def _check_output(out: ArrayInfo, m: int, n: int) -> None:
+def check_output(out: ArrayInfo, m: int, n: int) -> None:
+    """Refuses an array that cannot receive an m by n product."""
     if out.shape != (m, n):
         raise ArgumentError(f"matmul: 'out' must have shape {(m, n)}, but has {out.shape}")
     if out.dtype not in _OUTPUTS:
@@ -140,7 +147,12 @@ def _has_aligned_lines(x: ArrayInfo, axis: int) -> bool:
     return contiguous and pitch >= x.shape[axis] and (x.address | pitch * x.itemsize) % 16 == 0
 
 
-def _in_form(
+def suits_tma(out: ArrayInfo) -> bool:
+    """Whether `out` is row-major, with whole rows of 16-byte units."""
+    return _has_aligned_lines(out, 1) and out.shape[1] * out.itemsize % 16 == 0
+
+
+def in_form(
     machine: host.Machine, array: Any, x: ArrayInfo, k_axis: int, widen: bool, out: ArrayInfo
 ) -> tuple[Any, str, bool]:
     """An operand that the kernels can read, its dtype, and whether it is K-major.
@@ -149,14 +161,15 @@ def _in_form(
     cores require, or if `out` may overwrite it.
     """
     dtype = "float16" if widen else x.dtype
+    k_major_only = np.dtype(dtype).itemsize == 1
     if not widen and not x.may_overlap(out):
         if _has_aligned_lines(x, k_axis):
             return array, dtype, True
-        if _has_aligned_lines(x, 1 - k_axis) and dtype not in _FLOAT8:
+        if _has_aligned_lines(x, 1 - k_axis) and not k_major_only:
             return array, dtype, False
 
     densest = int(abs(x.strides[1]) <= abs(x.strides[0]))
-    axis = k_axis if dtype in _FLOAT8 else densest
+    axis = k_axis if k_major_only else densest
     length, per_line = x.shape[axis], LINE // np.dtype(dtype).itemsize
     padded = host.allocate(array, (x.shape[1 - axis], -(-length // per_line) * per_line), dtype)
     kernel = repack.specialize(

@@ -1,0 +1,96 @@
+"""`ws.kernels.block_scaled_matmul`: products of mxfp8 and nvfp4 matrices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from warpsmith.arrays import ArrayInfo, describe
+from warpsmith.errors import ArgumentError
+from warpsmith.kernels import host
+from warpsmith.kernels.gemm import blackwell
+from warpsmith.kernels.gemm.block_scales import ATOM_ROWS, ATOM_SCALES, RECIPES, Recipe, pack_scales
+from warpsmith.kernels.gemm.matmul import check_output, in_form, suits_tma
+from warpsmith.kernels.gemm.product import Form
+
+
+def block_scaled_matmul(
+    a: Any,
+    b: Any,
+    scales_a: Any,
+    scales_b: Any,
+    out: Any = None,
+    emulate: str | None = None,
+    *,
+    alpha: float = 1.0,
+) -> Any:
+    """`alpha * (a @ b)` on sm_100a, where each block of elements along k has its own scale.
+
+    For mxfp8, `a` (m, k) and `b` (k, n) hold an 8-bit float, and `scales_a` (m, k / 32) and
+    `scales_b` (k / 32, n) hold float8_e8m0fnu. For nvfp4, `a` (m, k / 2) and `b` (k / 2, n) are
+    uint8, two float4_e2m1fn to a byte with the first in the low bits, and there is a float8_e4m3fn
+    scale, not negative, for each 16 elements. `out` and `emulate` are as for `matmul`.
+    """
+    on_host = emulate is not None
+    left, right = describe(a, "a", on_host=on_host), describe(b, "b", on_host=on_host)
+    recipe = _recipe_of(left, right)
+    (m, k), n = left.shape, right.shape[1]
+    blocks = k // recipe.block_bytes
+    for name, scales, shape in (
+        ("scales_a", scales_a, (m, blocks)),
+        ("scales_b", scales_b, (blocks, n)),
+    ):
+        given = describe(scales, name, on_host=on_host)
+        if (given.dtype, given.shape) != (recipe.dtype, shape):
+            raise ArgumentError(
+                f"block_scaled_matmul: '{name}' must be {recipe.dtype} of shape {shape}, "
+                f"but is {given.dtype} of shape {given.shape}"
+            )
+    machine = host.machine(left.device, emulate)
+    if machine.arch not in blackwell.TARGETS:
+        raise ArgumentError(
+            f"block_scaled_matmul: needs {' or '.join(blackwell.TARGETS)}, not {machine.arch}"
+        )
+    if out is None:
+        out = host.allocate(a, (m, n), "bfloat16")
+    result = describe(out, "out", on_host=on_host)
+    check_output(result, m, n)
+    if m == 0 or n == 0:
+        return out
+
+    def packed(scales: Any, rows: int, transpose: bool) -> Any:
+        words = host.allocate(
+            a, (-(-rows // ATOM_ROWS), -(-blocks // ATOM_SCALES), ATOM_ROWS), "int32"
+        )
+        machine.run(pack_scales.specialize(dtype=recipe.dtype, transpose=transpose), scales, words)
+        return words
+
+    form = Form(
+        left.dtype, right.dtype, result.dtype, c_aligned=suits_tma(result), scaled=alpha != 1.0
+    )
+    kernel, sizes = blackwell.plan(
+        form, ("scale_a", "scale_b"), m, n, k, machine.multiprocessors, block_scaled=True
+    )
+    a, b = (
+        in_form(machine, a, left, 1, False, result)[0],
+        in_form(machine, b, right, 0, False, result)[0],
+    )
+    machine.run(
+        kernel, a, b, out, alpha, packed(scales_a, m, False), packed(scales_b, n, True), *sizes
+    )
+    return out
+
+
+def _recipe_of(a: ArrayInfo, b: ArrayInfo) -> Recipe:
+    recipe = RECIPES.get(a.dtype)
+    if recipe is None or recipe != RECIPES.get(b.dtype):
+        raise ArgumentError(
+            "block_scaled_matmul: 'a' and 'b' must both hold an 8-bit float, or both uint8 for "
+            f"nvfp4, but hold {a.dtype} and {b.dtype}"
+        )
+    agree = len(a.shape) == len(b.shape) == 2 and a.shape[1] == b.shape[0]
+    if not agree or a.shape[1] == 0 or a.shape[1] % recipe.block_bytes:
+        raise ArgumentError(
+            "block_scaled_matmul: 'a' must be (m, k) and 'b' (k, n), with k a positive multiple of "
+            f"{recipe.block_bytes}, but they are {a.shape} and {b.shape}"
+        )
+    return recipe
