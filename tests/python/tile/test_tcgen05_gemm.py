@@ -1,6 +1,7 @@
 """gemm_async on tcgen05, against NumPy. The operands are small numbers, so the sums are exact."""
 
 import dataclasses
+import random
 import re
 
 import ml_dtypes
@@ -9,7 +10,7 @@ import pytest
 
 import warpsmith as ws
 from warpsmith import T, Tx
-from warpsmith.lang import TCGen05Bar
+from warpsmith.lang import Pipeline, TCGen05Bar
 from warpsmith.layout import (
     S,
     TCol,
@@ -43,11 +44,17 @@ class Case:
     skipped: tuple = (0, 0)  # Scales before those in use, in SFA and in SFB.
     by_warp: bool = False
     predicated: bool = False
+    b_rows: int = 0  # Of the tile that B is a slice of, which starts at `b_first`.
+    b_first: int = 0
     options: dict = dataclasses.field(default_factory=dict)
 
     @property
     def stored(self):
         return "uint8" if self.dtype == E2M1 else self.dtype
+
+    @property
+    def sums(self):
+        return "int32" if self.dtype == "int8" else "float32"
 
     def shape(self, rows):
         return (
@@ -72,6 +79,8 @@ def synchronize():
 def kernel_of(case):
     m, n, ctas, scale = case.m, case.n, case.ctas, case.scale or E8M0
     a_shape, b_shape = case.shape(m), case.shape(n // ctas)
+    rows = slice(case.b_first, case.b_first + n // ctas)
+    b_part = (slice(None), rows) if case.transposed else (rows, slice(None))
     c_layout = case.c_layout or tmem_datapath_layout(case.datapath, m, n)
     atom = "16x64b" if case.datapath == "F" else "32x32b"
     result = wg_local_layout(n) if m == 128 else tcgen05_atom_layout(atom, (m, n), "float32")
@@ -92,7 +101,7 @@ def kernel_of(case):
         B: T.Buffer((ctas, *b_shape), case.stored),
         SFA: T.Buffer((ctas, 128, case.scales), scale),
         SFB: T.Buffer((128, case.scales), scale),
-        C: T.Buffer((ctas, m, n), "float32"),
+        C: T.Buffer((ctas, m, n), case.sums),
     ):
         T.device_entry()
         rank = T.cta_id_in_cluster([ctas])
@@ -104,11 +113,13 @@ def kernel_of(case):
         done = TCGen05Bar(pool, 1)
         done.init(1)
         a = pool.alloc_tcgen05_mma_AB(a_shape, case.stored, case.swizzle)
-        b = pool.alloc_tcgen05_mma_AB(b_shape, case.stored, case.swizzle)
+        b = pool.alloc_tcgen05_mma_AB(
+            case.shape(case.b_rows or n // ctas), case.stored, case.swizzle
+        )
         tmem.move_base_to(32)
-        c = tmem.alloc((m, n), "float32", layout=c_layout)
+        c = tmem.alloc((m, n), case.sums, layout=c_layout)
         Tx.cta.copy(a, A[rank])
-        Tx.cta.copy(b, B[rank])
+        Tx.cta.copy(b[b_part], B[rank])
         if bool(case.scale):
             staged = pool.alloc(
                 (2, 128, case.scales),
@@ -123,6 +134,7 @@ def kernel_of(case):
             left = tmem.alloc_tcgen05_mma_A(a_shape, case.dtype, M=m * ctas, cta_group=ctas)
         else:
             left = a.view(case.dtype)
+        right = b.view(case.dtype)[b_part]
         pool.commit()
         tmem.commit()
         synchronize()
@@ -137,11 +149,11 @@ def kernel_of(case):
             pred = T.meta_var(chosen if case.predicated else None)
             if case.by_warp or case.predicated or chosen:
                 for repeat in range(2, unroll=False):
-                    gemm(c, left, b.view(case.dtype), *factors, accum=repeat, pred=pred, **options)
+                    gemm(c, left, right, *factors, accum=repeat, pred=pred, **options)
             done.arrive(0, ctas, 2**ctas - 1, pred=chosen)
         done.wait(0, 0)
         T.ptx.tcgen05.fence__after_thread_sync()
-        sums = T.alloc_local((m, n), "float32", layout=result)
+        sums = T.alloc_local((m, n), case.sums, layout=result)
         Tx.wg.copy_async(sums, c)
         T.ptx.tcgen05.wait__ld.sync.aligned()
         Tx.wg.copy(C[rank], sums)
@@ -173,7 +185,7 @@ def check(device, case, arch="sm_100a"):
 
     a, a_scales, a_values = operand(case.m, 0, (case.ctas, 128))
     b, b_scales, b_values = operand(case.n // case.ctas, 1, (128,))
-    c = np.full((case.ctas, case.m, case.n), np.nan, "float32")
+    c = np.full((case.ctas, case.m, case.n), 1 << 30, case.sums)
     exe = device.run(kernel_of(case), a, b, a_scales, b_scales, c, arch=arch)
     np.testing.assert_array_equal(c.reshape(-1, case.n), 2 * a_values @ b_values.T)
     assert exe.resources.spill_bytes == 0
@@ -203,6 +215,9 @@ ONE, TWO = "cta_group::1.kind::", "cta_group::2.kind::"
         (Case(k=16, dtype="float32", swizzle=1, options={"is_AB_tf32": True}), ONE + "tf32", 2),
         (Case(k=128, dtype=E5M2), ONE + "f8f6f4", 4),
         (Case(dtype=E4M3, transposed=True, swizzle=1), ONE + "f8f6f4", 2),
+        (Case(n=40, dtype="int8", swizzle=2), ONE + "i8", 10),
+        (Case(n=24, b_rows=128, b_first=40), ONE + "f16", 4),
+        (Case(n=64, transposed=True, b_rows=128, b_first=64), ONE + "f16", 4),
         (Case(a_in_tmem=True), ONE + "f16", 4),
         (Case(by_warp=True), ONE + "f16", 4),
         (Case(m=64, datapath="F"), ONE + "f16", 4),
@@ -231,6 +246,28 @@ ONE, TWO = "cta_group::1.kind::", "cta_group::2.kind::"
 )
 def test_each_form_multiplies_exactly(device, case, opcode, count):
     assert mmas(check(device, case)) == [opcode] * count
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_random_product_is_right_or_refused(device, seed):
+    pick = random.Random(seed).choice
+    ctas, m = pick([1, 2]), pick([64, 128])
+    case = Case(
+        m=m,
+        n=pick([32, 64] if m == 64 else [16, 48, 64, 96]),
+        dtype=pick(["float16", "bfloat16", E4M3]),
+        ctas=ctas,
+        swizzle=pick([0, 1, 2]),
+        transposed=pick([False, True]),
+        datapath="D" if m == 128 else "B" if ctas == 2 else pick("EF"),
+        b_rows=128,
+        b_first=pick([0, 4, 8, 16, 32]),
+        options={"smem_desc": pick(["hoist", "local_hoist", "recompute", "encode"])},
+    )
+    try:
+        check(device, case)
+    except ws.CompileError as error:
+        assert "cannot lower" in error.cause
 
 
 def test_a_family_target_names_the_block_size(device):
@@ -290,3 +327,59 @@ def test_what_the_hardware_would_misread_is_refused(case, message):
     with pytest.raises(ws.CompileError, match=message) as error:
         ws.compile(kernel_of(case), arch="sm_100a")
     assert "gemm(" in error.value.source_line
+
+
+def test_a_column_major_operand_is_read_against_its_layout_only_for_tirx():
+    @T.prim_func
+    def kernel():
+        T.device_entry()
+        T.thread_id([1])
+        a = T.alloc_shared((64, 16), "float16", layout=TileLayout(S[(64, 16) : (1, 64)]))
+        c = T.decl_buffer(
+            (64, 64),
+            "float32",
+            scope="tmem",
+            allocated_addr=0,
+            layout=tmem_datapath_layout("F", 64, 64),
+        )
+        Tx.gemm_async(c, a, a)
+
+    with pytest.raises(ws.CompileError, match="atoms of 8 lines of 16 bytes"):
+        ws.compile(kernel, arch="sm_100a")
+    with pytest.warns(UserWarning, match="not by its own layout"):
+        ws.compile(kernel.with_attr("warpsmith.tirx_layouts", True), arch="sm_100a")
+
+
+def test_tf32_operands_are_rounded_by_tma_and_multiplied_as_they_land(device):
+    @T.prim_func
+    def kernel(A: T.Buffer((128, 32), "float32"), C: T.Buffer((128, 16), "float32")):
+        T.device_entry()
+        thread = T.thread_id([128])
+        pool = T.SMEMPool()
+        a = pool.alloc_tcgen05_mma_AB(A.shape, "float32")
+        tmem = T.TMEMPool(pool, 32)
+        c = tmem.alloc(C.shape)
+        pipe = Pipeline(pool, 1, full="tma", empty="tcgen05")
+        pool.commit()
+        tmem.commit()
+        synchronize()
+        if thread == 0:
+            pipe.full.arrive(0, 128 * 32 * 4)
+            Tx.copy_async(a, A, dispatch="tma_auto", mbar=pipe.full.ptr_to([0]), tma_dtype="tf32")
+            pipe.full.wait(0, 0)
+            Tx.gemm_async(c, a, a[:16], is_AB_tf32=True)
+            pipe.empty.arrive(0)
+        pipe.empty.wait(0, 0)
+        T.ptx.tcgen05.fence__after_thread_sync()
+        sums = T.wg_reg_tile(16)
+        Tx.wg.copy_async(sums, c)
+        T.ptx.tcgen05.wait__ld.sync.aligned()
+        Tx.wg.copy(C, sums)
+        synchronize()
+        tmem.dealloc()
+
+    # Just below whole numbers, where the tensor core alone would truncate to the next value down.
+    whole = np.random.default_rng(0).integers(-4, 5, (128, 32)).astype("float32")
+    c = np.full((128, 16), np.nan, "float32")
+    device.run(kernel, whole * np.float32(1 - 2**-14), c, arch="sm_100a")
+    np.testing.assert_array_equal(c, whole @ whole[:16].T)

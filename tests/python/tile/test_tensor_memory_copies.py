@@ -187,6 +187,15 @@ def test_a_pairing_that_no_shape_has_is_refused(
     assert "copy_async" in error.value.source_line
 
 
+def test_tirx_programs_get_the_first_16_lanes_of_each_warp(device):
+    registers = tcgen05_atom_layout("16x256b", (64, 8), "uint32")
+    kernel = through_registers("ld", (64, 8), "uint32", None, registers)
+    cells, matrix = random_bits((128, CELLS), "uint32", 0), np.zeros((64, 8), "uint32")
+    with pytest.warns(UserWarning, match="not rows 0 to 63"):
+        device.run(kernel.with_attr("warpsmith.tirx_layouts", True), cells, matrix, arch="sm_100a")
+    np.testing.assert_array_equal(matrix, cells[np.arange(128) % 32 < 16, :8])
+
+
 def test_hopper_has_no_tensor_memory():
     with pytest.raises(ws.CompileError, match="needs tensor memory"):
         ws.compile(

@@ -7,6 +7,7 @@ memory holds. It has been assembled and emulated, but has not run on a GPU.
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -139,7 +140,7 @@ def blackwell_matmul(
                         accumulators[:, slot.stage, :],
                         A.tile(at.stage),
                         B.tile(at.stage),
-                        *(scales.in_tensor_memory(at.stage) if scales else ()),
+                        **(scales.in_tensor_memory(at.stage) if scales else {}),
                         transA=not A.k_major,
                         transB=not B.k_major,
                         accum=step > 0,
@@ -176,6 +177,7 @@ def synchronize_pair() -> None:
     T.ptx.tcgen05.fence__after_thread_sync()
 
 
+@functools.lru_cache(maxsize=4096)
 def plan(
     form: Form,
     absent: tuple[str, ...],

@@ -76,11 +76,11 @@ class BlockScales:
         self.a.load(stage, row, step, **tma)
         self.b.load(stage, column, step, **tma)
 
-    def in_tensor_memory(self, stage: Any) -> tuple[Any, Any]:
+    def in_tensor_memory(self, stage: Any) -> dict[str, Any]:
         """Copies a stage there in both CTAs. The MMAs that follow wait for that by themselves."""
         for side in (self.a, self.b):
             Tx.copy_async(side.tensor[stage], side.shared[stage], cta_group=2)
-        return self.a.tensor[stage], self.b.tensor[stage]
+        return {"SFA": self.a.tensor[stage], "SFB": self.b.tensor[stage]}
 
 
 @T.jit
