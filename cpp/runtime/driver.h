@@ -10,7 +10,8 @@ namespace ws::runtime {
 #define WARPSMITH_DRIVER_FUNCTIONS(F) \
   F(cuInit) F(cuDriverGetVersion) F(cuGetErrorName) F(cuGetErrorString) \
   F(cuDeviceGetCount) F(cuDeviceGet) F(cuDeviceGetName) F(cuDeviceGetAttribute) \
-  F(cuDevicePrimaryCtxRetain) F(cuCtxGetDevice) F(cuCtxPushCurrent) F(cuCtxPopCurrent) \
+  F(cuDevicePrimaryCtxRetain) F(cuCtxGetCurrent) F(cuCtxGetDevice) \
+  F(cuCtxPushCurrent) F(cuCtxPopCurrent) \
   F(cuCtxSynchronize) F(cuThreadExchangeStreamCaptureMode) \
   F(cuMemAlloc) F(cuMemFree) F(cuMemcpyAsync) F(cuMemsetD8Async) \
   F(cuLibraryLoadData) F(cuLibraryGetKernel) F(cuKernelGetAttribute) F(cuKernelSetAttribute) \

@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "runtime/driver.h"
@@ -55,6 +56,15 @@ CUcontext primary_context(const Gpu& gpu) {
   return context;
 }
 
+// Asks for the context first, since compute-sanitizer counts each call that fails as an error.
+std::optional<CUdevice> current_device() {
+  CUcontext context = nullptr;
+  CUdevice handle = 0;
+  driver().cuCtxGetCurrent(&context);
+  if (context == nullptr || driver().cuCtxGetDevice(&handle) != CUDA_SUCCESS) return std::nullopt;
+  return handle;
+}
+
 void copy_now(CUdeviceptr to, CUdeviceptr from, uint64_t bytes, const char* action) {
   check(driver().cuMemcpyAsync(to, from, bytes, nullptr), action);
   check(driver().cuStreamSynchronize(nullptr), action);
@@ -73,10 +83,9 @@ const Gpu& Gpu::at(int ordinal) {
 }
 
 const Gpu& Gpu::current() {
-  CUdevice handle = 0;
-  if (driver().cuCtxGetDevice(&handle) == CUDA_SUCCESS) {
+  if (auto handle = current_device()) {
     for (const Gpu& gpu : all_gpus()) {
-      if (gpu.handle == handle) return gpu;
+      if (gpu.handle == *handle) return gpu;
     }
   }
   return at(0);
@@ -88,8 +97,7 @@ void Gpu::synchronize() const {
 }
 
 ContextScope::ContextScope(const Gpu& gpu) {
-  CUdevice handle = 0;
-  if (driver().cuCtxGetDevice(&handle) == CUDA_SUCCESS && handle == gpu.handle) return;
+  if (current_device() == gpu.handle) return;
   check(driver().cuCtxPushCurrent(primary_context(gpu)), "enter the GPU's context");
   pushed_ = true;
 }

@@ -22,6 +22,7 @@ static __thread int depth;
 
 int cuCtxPushCurrent_v2(uintptr_t context) { return contexts[depth++] = context, 0; }
 int cuCtxPopCurrent_v2(uintptr_t* context) { return *context = contexts[--depth], 0; }
+int cuCtxGetCurrent(uintptr_t* context) { return *context = depth ? contexts[depth - 1] : 0, 0; }
 int cuCtxGetDevice(int* device) { return depth ? *device = contexts[depth - 1] - 1, 0 : 201; }
 int cuDevicePrimaryCtxRetain(uintptr_t* context, int device) { return *context = device + 1, 0; }
 
