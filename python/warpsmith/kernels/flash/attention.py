@@ -10,7 +10,7 @@ from warpsmith.arrays import ArrayInfo, describe
 from warpsmith.errors import ArgumentError, DeviceError
 from warpsmith.kernels import host
 from warpsmith.kernels.flash.hopper import hopper_attention
-from warpsmith.kernels.flash.tiling import choose_tiling
+from warpsmith.kernels.flash.tiling import choose_band, choose_tiling
 from warpsmith.kernels.rows.vectors import common_lanes
 from warpsmith.script.function import PrimFunc
 
@@ -55,22 +55,22 @@ def attention(
     if machine.arch != "sm_90a":
         refusal = ArgumentError if on_host else DeviceError
         raise refusal(f"attention needs sm_90a, as an H100 or H200 is, not {machine.arch}")
-    kernel, ctas = _plan(dtype, shape, bool(causal), machine.multiprocessors)
+    kernel, ctas, band = _plan(dtype, shape, bool(causal), machine.multiprocessors)
     scale = shape[3] ** -0.5 if scale is None else scale
-    machine.run(kernel, q, k, v, out, scale * math.log2(math.e), ctas)
+    machine.run(kernel, q, k, v, out, scale * math.log2(math.e), ctas, band)
     return out
 
 
 @functools.lru_cache(maxsize=4096)
 def _plan(
     dtype: str, shape: tuple[int, ...], causal: bool, multiprocessors: int
-) -> tuple[PrimFunc, int]:
+) -> tuple[PrimFunc, int, int]:
     batches, heads, length, size = shape
     tiling = choose_tiling(size, length)
     kernel = hopper_attention.specialize(dtype=dtype, size=size, causal=causal, tiling=tiling)
-    tiles = batches * heads * tiling.tiles(length)
-    runs = -(-tiles // 2) if causal and tiles > multiprocessors else tiles
-    return kernel, min(runs, multiprocessors)
+    tiles = tiling.tiles(length)
+    ctas = min(batches * heads * tiles, multiprocessors)
+    return kernel, ctas, choose_band(batches * heads, tiles, ctas)
 
 
 def _check_inputs(q: ArrayInfo, k: ArrayInfo, v: ArrayInfo) -> None:

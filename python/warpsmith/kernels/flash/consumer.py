@@ -67,8 +67,8 @@ class Consumer:
     @T.inline
     def run(self) -> None:
         """Takes all of this CTA's tiles."""
-        index = self.schedule.first
-        query, head, batch = self.schedule.place(index)
+        deal = 0
+        query, head, batch = self.schedule.place(deal)
         factor = T.alloc_local((2,), "float32")
         self.turns.open()
         self.begin_tile(query, False, None)
@@ -78,10 +78,10 @@ class Consumer:
             for block in range(blocks - 2, -1, -1, unroll=False):
                 self.take_block(query, block, block < blocks - 2)
             self.softmax.finish(factor)
-            index = self.schedule.after(index)
-            if index >= self.schedule.tiles:
+            deal += 1
+            if not self.schedule.has_tile(deal):
                 break
-            next_query, next_head, next_batch = self.schedule.place(index)
+            next_query, next_head, next_batch = self.schedule.place(deal)
             self.begin_tile(next_query, True, blocks > 1)
             self.await_sums()
             self.round_weights()

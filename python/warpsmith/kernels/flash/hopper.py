@@ -18,23 +18,23 @@ from warpsmith.kernels.flash.transfers import Output, Ring, encode
 @T.inline
 def load_queries(ring: Ring, tensor_map: Any, schedule: Schedule) -> None:
     """Feeds `ring` each of this CTA's tiles of Q."""
-    index = schedule.first
-    while index < schedule.tiles:
-        query, head, batch = schedule.place(index)
+    deal = 0
+    while schedule.has_tile(deal):
+        query, head, batch = schedule.place(deal)
         ring.fill(tensor_map, query, head, batch)
-        index = schedule.after(index)
+        deal += 1
 
 
 @T.inline
 def load_blocks(ring: Ring, tensor_map: Any, schedule: Schedule, group: Any) -> None:
     """Feeds `ring` the blocks of K or V that each tile sees; `group` heads of Q share one."""
-    index = schedule.first
-    while index < schedule.tiles:
-        query, head, batch = schedule.place(index)
+    deal = 0
+    while schedule.has_tile(deal):
+        query, head, batch = schedule.place(deal)
         head //= group
         for block in range(schedule.blocks(query) - 1, -1, -1, unroll=False):
             ring.fill(tensor_map, block * ring.rows, head, batch)
-        index = schedule.after(index)
+        deal += 1
 
 
 def match_heads(handle: Any, shape: tuple[Any, ...], dtype: str) -> Any:
@@ -52,6 +52,7 @@ def hopper_attention(
     o: T.handle,
     scale: T.float32,
     ctas: T.int32,
+    band: T.int32,
     *,
     dtype: T.constexpr,
     size: T.constexpr,
@@ -85,7 +86,7 @@ def hopper_attention(
     k_ring = Ring(pool, K, tiling.keys, tiling.stages, readers)
     v_ring = Ring(pool, V, tiling.keys, tiling.stages, readers)
     pool.commit()
-    schedule = Schedule(Q, K, tiling, causal, cta, ctas)
+    schedule = Schedule(Q, K, tiling, causal, band, cta, ctas)
     T.ptx["fence.mbarrier_init.release.cluster"]()
     T.cuda.cta_sync()
 

@@ -45,41 +45,50 @@ def choose_tiling(size: int, length: int) -> Tiling:
     )
 
 
+def choose_band(heads: int, tiles: int, ctas: int) -> int:
+    """Enough heads, of `tiles` tiles each, for a causal band to give every CTA two or more."""
+    return -(-heads // max(1, heads * tiles // (2 * ctas)))
+
+
 @T.meta_class
 class Schedule:
-    """The tiles of all heads in one line, so that the CTAs at work share their keys in L2.
+    """Lines up the tiles of all heads, and deals them to the CTAs forwards and backwards in turn.
 
-    Causal tiles differ in length. A head's go longest, shortest, second longest and so on, and a
-    CTA that has several takes a `run` of two at a time: every such pair is the same amount of work.
+    The line goes through one `band` of heads at a time, so that the CTAs at work find their keys in
+    L2. Causal tiles differ in length. So a band's are sorted, with lengths that fall in the last
+    band, rise in the one before, and so on: dealt like that, they add up to nearly equal shares.
     """
 
-    def __init__(self, Q: Any, K: Any, tiling: Tiling, causal: bool, cta: Any, ctas: Any) -> None:
+    def __init__(
+        self, Q: Any, K: Any, tiling: Tiling, causal: bool, band: Any, cta: Any, ctas: Any
+    ) -> None:
+        self.tiling, self.causal, self.keys = tiling, causal, K.shape[2]
         # Unsigned, since that makes division cheaper.
-        self.tiling, self.causal, self.ctas = tiling, causal, T.uint32(ctas)
-        self.heads, self.keys = T.uint32(Q.shape[1]), K.shape[2]
-        self.per_head = T.uint32(T.ceildiv(Q.shape[2], tiling.queries))
-        self.tiles = T.uint32(Q.shape[0]) * self.heads * self.per_head
-        self.run = T.uint32(T.Select(self.tiles > self.ctas, 2, 1) if causal else 1)
-        self.first = T.uint32(cta) * self.run
-
-    def after(self, index: Any) -> Any:
-        """The tile that this CTA takes next."""
-        ends_run = ((index + 1) & (self.run - 1)) == 0
-        return T.Select(ends_run, index + 1 + self.run * (self.ctas - 1), index + 1)
-
-    def place(self, index: Any) -> tuple[Any, Any, Any]:
-        """A tile's first query, head and batch."""
-        head, tile = index // self.per_head, index % self.per_head
-        if self.causal:
-            last = self.per_head - 1
-            # Every other head goes backwards, so that with odd counts the middle tiles pair up.
-            turn = T.Select(head & 1 == 0, tile, last - tile)
-            tile = T.Select(turn & 1 == 0, last - (turn >> 1), turn >> 1)
-        return (
-            T.int32(tile) * self.tiling.queries,
-            T.int32(head % self.heads),
-            T.int32(head // self.heads),
+        self.band, self.cta, self.ctas = (
+            T.uint32(band if causal else 1),
+            T.uint32(cta),
+            T.uint32(ctas),
         )
+        self.heads = T.uint32(Q.shape[1])
+        self.all_heads = T.uint32(Q.shape[0]) * self.heads
+        self.per_head = T.uint32(T.ceildiv(Q.shape[2], tiling.queries))
+
+    def has_tile(self, deal: Any) -> Any:
+        """Whether this CTA gets a tile in a round of the deal."""
+        return self._index(deal) < self.all_heads * self.per_head
+
+    def place(self, deal: Any) -> tuple[Any, Any, Any]:
+        """That tile's first query, head and batch."""
+        index, band_tiles = self._index(deal), self.band * self.per_head
+        band, within = index // band_tiles, index % band_tiles
+        head, tile = band * self.band, within
+        if self.causal:
+            width = T.min(self.band, self.all_heads - head)
+            falls = ((self.all_heads - 1) // self.band - band) & 1 == 0
+            head += within % width
+            tile = T.Select(falls, self.per_head - 1 - within // width, within // width)
+        query = T.int32(tile) * self.tiling.queries
+        return query, T.int32(head % self.heads), T.int32(head // self.heads)
 
     def seen(self, query: Any) -> Any:
         """How many keys a query sees."""
@@ -88,3 +97,6 @@ class Schedule:
     def blocks(self, query: Any) -> Any:
         """How many blocks of keys the tile from `query` on sees."""
         return T.ceildiv(self.seen(query + self.tiling.queries - 1), self.tiling.keys)
+
+    def _index(self, deal: Any) -> Any:
+        return deal * self.ctas + T.Select(deal & 1 == 0, self.cta, self.ctas - 1 - self.cta)

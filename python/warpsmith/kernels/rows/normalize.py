@@ -11,7 +11,7 @@ from warpsmith.arrays import ArrayInfo, describe
 from warpsmith.errors import ArgumentError
 from warpsmith.kernels import host
 from warpsmith.kernels.rows.share import Share, choose_plan
-from warpsmith.kernels.rows.vectors import common_lanes, match_rows
+from warpsmith.kernels.rows.vectors import match_rows
 
 _FLOATS = ("bfloat16", "float16", "float32")
 
@@ -30,9 +30,9 @@ def rms_norm_rows(
 ) -> None:
     """Y = X / sqrt(mean(X * X) + eps) * W, along the last axis."""
     shape = [T.int32() for _ in range(rank)]
-    X = match_rows(x, shape, dtype, plan.lanes)
-    W = match_rows(w, shape[-1:], w_dtype, plan.lanes)
-    Y = match_rows(y, shape, dtype, plan.lanes)
+    X = match_rows(x, shape, dtype, plan.contiguous)
+    W = match_rows(w, shape[-1:], w_dtype, plan.contiguous)
+    Y = match_rows(y, shape, dtype, plan.contiguous)
 
     T.device_entry()
     share = Share(shape, plan)
@@ -40,10 +40,11 @@ def rms_norm_rows(
     values = T.alloc_local((share.count,), "float32")
     squares = 0.0
     for chunk in range(share.chunks, unroll=False):
-        share.prefetch_after(X, chunk)
         share.load(values, source, chunk, 0.0)
         squares += share.fold(lambda total, value: T.fma(value, value, total), values, 0.0)
-    factor = T.rsqrt(share.reduce(squares, "sum") / T.float32(shape[-1]) + eps)
+    share.prefetch(X)
+    share.reduce(squares, "sum")
+    factor = T.rsqrt(squares / T.float32(shape[-1]) + eps)
     for chunk in range(share.chunks - 1, -1, -1, unroll=False):
         if chunk < share.chunks - 1:
             share.load(values, source, chunk, 0.0)
@@ -64,8 +65,8 @@ def softmax_rows(
 ) -> None:
     """Y = exp(X) / sum(exp(X)), along the last axis. Each thread works from its own maximum."""
     shape = [T.int32() for _ in range(rank)]
-    X = match_rows(x, shape, dtype, plan.lanes)
-    Y = match_rows(y, shape, dtype, plan.lanes)
+    X = match_rows(x, shape, dtype, plan.contiguous)
+    Y = match_rows(y, shape, dtype, plan.contiguous)
 
     T.device_entry()
     share = Share(shape, plan)
@@ -75,7 +76,6 @@ def softmax_rows(
     total = 0.0
     shrink = T.local_scalar("float32")
     for chunk in range(share.chunks, unroll=False):
-        share.prefetch_after(X, chunk)
         share.load(values, source, chunk, -math.inf)
         old_top = top
         top = share.fold(T.max, values, top)
@@ -83,9 +83,13 @@ def softmax_rows(
             exponential(values[i], values[i] - top)
         exponential(shrink, old_top - top)
         total = total * shrink + share.fold(operator.add, values, 0.0)
-    row_top = share.reduce(top, "max")
+    share.prefetch(X)
+    row_top = top
+    share.reduce(row_top, "max")
     exponential(shrink, top - row_top)
-    factor = shrink / share.reduce(total * shrink, "sum")
+    total *= shrink
+    share.reduce(total, "sum")
+    factor = T.cuda.fdividef(shrink, total)
     for chunk in range(share.chunks - 1, -1, -1, unroll=False):
         if chunk < share.chunks - 1:
             share.load(values, source, chunk, -math.inf)
@@ -116,9 +120,7 @@ def rms_norm(
     )
     if 0 not in rows.shape:
         machine = host.machine(rows.device, emulate)
-        plan = choose_plan(
-            rows.shape[-1], common_lanes(rows, weights, result), machine.multiprocessors
-        )
+        plan = choose_plan([rows, weights, result], machine.multiprocessors)
         kernel = rms_norm_rows.specialize(
             rank=len(rows.shape), dtype=rows.dtype, w_dtype=weights.dtype, plan=plan
         )
@@ -136,7 +138,7 @@ def softmax(x: Any, out: Any = None, emulate: str | None = None) -> Any:
     out, result = host.output("softmax", out, x, rows.shape, rows.dtype, {"x": rows}, in_place="x")
     if 0 not in rows.shape:
         machine = host.machine(rows.device, emulate)
-        plan = choose_plan(rows.shape[-1], common_lanes(rows, result), machine.multiprocessors)
+        plan = choose_plan([rows, result], machine.multiprocessors)
         kernel = softmax_rows.specialize(rank=len(rows.shape), dtype=rows.dtype, plan=plan)
         machine.run(kernel, x, out)
     return out

@@ -8,17 +8,25 @@ from warpsmith import T
 from warpsmith.arrays import describe
 from warpsmith.errors import ArgumentError
 from warpsmith.kernels import host
-from warpsmith.kernels.rows.vectors import common_lanes, match_rows, row_of, vector_type
+from warpsmith.kernels.rows.vectors import (
+    are_contiguous,
+    common_lanes,
+    match_rows,
+    row_of,
+    vector_type,
+)
 
 THREADS = 512
 
 
 @T.jit
-def transpose_tiles(x: T.handle, y: T.handle, *, dtype: T.constexpr, lanes: T.constexpr) -> None:
+def transpose_tiles(
+    x: T.handle, y: T.handle, *, dtype: T.constexpr, lanes: T.constexpr, contiguous: T.constexpr
+) -> None:
     """Y = X.T, a square for each CTA. Neighbouring CTAs write along the rows of Y."""
     rows, columns = T.int32(), T.int32()
-    X = match_rows(x, (rows, columns), dtype, lanes)
-    Y = match_rows(y, (columns, rows), dtype, lanes)
+    X = match_rows(x, (rows, columns), dtype, contiguous)
+    Y = match_rows(y, (columns, rows), dtype, contiguous)
     side = T.meta_var(128 if lanes >= 8 else 64)
     tall: T.let = T.ceildiv(rows, side)
     vectors = T.meta_var(side // lanes)  # in a line of the tile
@@ -68,7 +76,7 @@ def transpose(x: Any, out: Any = None, emulate: str | None = None) -> Any:
         raise ArgumentError(f"transpose: 'x' must be a matrix, but has shape {matrix.shape}")
     out, result = host.output("transpose", out, x, matrix.shape[::-1], matrix.dtype, {"x": matrix})
     if 0 not in matrix.shape:
-        lanes = common_lanes(matrix, result)
-        kernel = transpose_tiles.specialize(dtype=matrix.dtype, lanes=lanes)
+        lanes, contiguous = common_lanes(matrix, result), are_contiguous(matrix, result)
+        kernel = transpose_tiles.specialize(dtype=matrix.dtype, lanes=lanes, contiguous=contiguous)
         host.machine(matrix.device, emulate).run(kernel, x, out)
     return out

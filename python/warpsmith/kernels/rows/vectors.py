@@ -15,16 +15,21 @@ def common_lanes(*arrays: ArrayInfo) -> int:
     return lanes if all(_has_whole_vectors(x, lanes) for x in arrays) else 1
 
 
+def are_contiguous(*arrays: ArrayInfo) -> bool:
+    """Whether the elements of each row are neighbours, which saves multiplying by a stride."""
+    return all(x.strides[-1] == 1 for x in arrays)
+
+
 def _has_whole_vectors(x: ArrayInfo, lanes: int) -> bool:
     pitches = [stride for n, stride in zip(x.shape[:-1], x.strides[:-1], strict=True) if n > 1]
     counts = (x.shape[-1], x.address // x.itemsize, *pitches)
     return x.strides[-1] == 1 and all(count % lanes == 0 for count in counts)
 
 
-def match_rows(handle: Any, shape: Sequence[Any], dtype: str, lanes: int) -> Any:
-    """An array of any strides, except that several `lanes` need contiguous rows."""
+def match_rows(handle: Any, shape: Sequence[Any], dtype: str, contiguous: bool) -> Any:
+    """An array whose rows may start anywhere."""
     pitches = [T.int64() for _ in shape[:-1]]
-    return T.match_buffer(handle, shape, dtype, strides=(*pitches, 1 if lanes > 1 else T.int64()))
+    return T.match_buffer(handle, shape, dtype, strides=(*pitches, 1 if contiguous else T.int64()))
 
 
 def row_of(X: Any, index: Sequence[Any], lanes: int) -> Any:
