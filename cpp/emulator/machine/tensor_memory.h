@@ -26,6 +26,9 @@ struct TensorRegion {
 /// "lanes 32-63, columns 0-127 of tensor memory".
 std::string to_text(const TensorRegion& region);
 
+/// What reports give as the buffer.
+inline constexpr const char* kTensorMemoryName = "tensor memory";
+
 /// A Blackwell block's 128 lanes by 512 columns of 32-bit cells. It costs nothing until allocated.
 class TensorMemory {
  public:

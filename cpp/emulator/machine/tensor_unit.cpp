@@ -65,7 +65,7 @@ std::uint32_t* TensorAccess::reach(Block& block, const TensorRegion& region, uns
   const auto refuse = [&](std::string_view why) {
     const std::string_view verb = (use & Access::writes) != 0 ? "writes" : "reads";
     throw Fault(FaultKind::out_of_bounds, format("{} {}, {}", verb, region, why), -1,
-                "tensor memory");
+                kTensorMemoryName);
   };
   if (region.lane + region.lanes > TensorMemory::kLanes ||
       region.column + region.columns > TensorMemory::kColumns) {
@@ -104,7 +104,7 @@ void TensorAccess::check_order(Block& block, const TensorRegion& region) {
   const bool exists = block.tensor.memory.is_allocated(region.column, region.columns);
   if (!is_race(trouble) && !(trouble && exists)) return;
   EmulationError error = finding_error(block.machine, access_, trouble->finding,
-                                       to_text(trouble->where), "tensor memory");
+                                       to_text(trouble->where), kTensorMemoryName);
   if (is_race(trouble)) throw EmulationError(error);
   if (strict) error.way_out = "the first MMA into an accumulator must have enable-input-d false";
   if (!block.cluster.uninitialized_read) block.cluster.uninitialized_read = std::move(error);
@@ -192,7 +192,7 @@ void check_tensor_memory_is_released(const Block& block) {
                                format("allocates {} columns of tensor memory, and its block exits "
                                       "without releasing them: a leak",
                                       allocations.front().columns));
-  error.buffer = "tensor memory";
+  error.buffer = kTensorMemoryName;
   error.way_out = "call tcgen05.dealloc once all warps are done with them";
   throw EmulationError(error);
 }

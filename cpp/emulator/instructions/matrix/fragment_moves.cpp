@@ -4,6 +4,7 @@
 
 #include "emulator/instructions/instruction_set.h"
 #include "emulator/instructions/matrix/element.h"
+#include "emulator/instructions/matrix/fragment.h"
 #include "emulator/instructions/scalar/lanewise.h"
 
 namespace ws::emulator {
@@ -39,9 +40,7 @@ struct Move {
 };
 
 Move take_move(Decoder& in, std::initializer_list<std::string_view> shapes) {
-  in.expect("sync");
-  in.expect("aligned");
-  in.require_whole_warp();
+  take_sync_aligned(in);
   const std::string_view shape = in.expect_any(shapes);
   Move move{(in.expect_any({"x1", "x2", "x4"})[1] - '0') * (shape == "m16n16" ? 2 : 1)};
   move.space = in.space();
@@ -119,8 +118,8 @@ Execute decode_stmatrix(Decoder& in) {
 }
 
 Execute decode_movmatrix(Decoder& in) {
-  for (const char* modifier : {"sync", "aligned", "m8n8", "trans", "b16"}) in.expect(modifier);
-  in.require_whole_warp();
+  take_sync_aligned(in);
+  for (const char* modifier : {"m8n8", "trans", "b16"}) in.expect(modifier);
   const Slot d = in.destination();
   const Slot a = in.source(Type::b32);
   return [=](Warp& warp, LaneMask /*lanes*/) {

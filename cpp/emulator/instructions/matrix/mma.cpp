@@ -115,7 +115,7 @@ Execute decode_general(Decoder& in, const Shape& shape) {
   const Accumulator type = take_accumulator(in);
   const Element* a = &take_element(in);
   const Element* b = &take_element(in);
-  const bool is_integer = type == Accumulator::s32 || type == Accumulator::s32_saturating;
+  const bool is_integer = holds_integers(type);
   in.expect(is_integer ? "s32" : type == Accumulator::f32 ? "f32" : "f16");
   const int k_bits = shape.k * a->bits;
   if (a->bits != b->bits || a->is_integer != is_integer || b->is_integer != is_integer ||
@@ -142,9 +142,7 @@ Execute decode_mma(Decoder& in) {
   if (in.accept_prefix("sp") || in.accept_prefix("kind::")) {
     in.fail("the sparse and the .kind forms of mma are not emulated");
   }
-  in.expect("sync");
-  in.expect("aligned");
-  in.require_whole_warp();
+  take_sync_aligned(in);
   const Shape shape = take_shape(in);
   if ((shape.m != 8 && shape.m != 16) || shape.n != 8) in.fail("mma has no such shape");
   const bool a_along_k = in.expect_any({"row", "col"}) == "row";

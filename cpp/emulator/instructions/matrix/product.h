@@ -49,6 +49,10 @@ Matrix multiply(const Matrix& a, const Matrix& b);
 
 enum class Accumulator : std::uint8_t { f32, f16, s32, s32_saturating };
 
+constexpr bool holds_integers(Accumulator type) {
+  return type == Accumulator::s32 || type == Accumulator::s32_saturating;
+}
+
 inline float value_of(Accumulator type, std::uint32_t bits) {
   if (type == Accumulator::f32) return std::bit_cast<float>(bits);
   return static_cast<float>(decode(formats::f16, bits));
@@ -61,7 +65,7 @@ inline std::uint32_t bits_of(Accumulator type, float value) {
 
 /// The bits of `previous + sum`.
 inline std::uint32_t accumulate(Accumulator type, std::uint32_t previous, float sum) {
-  if (type == Accumulator::f32 || type == Accumulator::f16) {
+  if (!holds_integers(type)) {
     return bits_of(type, value_of(type, previous) + sum);
   }
   const std::int64_t total = static_cast<std::int32_t>(previous) + static_cast<std::int64_t>(sum);

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "emulator/fault.h"
+#include "emulator/instructions/scalar/lanewise.h"
 #include "support/text.h"
 
 namespace ws::emulator {
@@ -11,17 +12,16 @@ namespace {
 
 constexpr std::uint32_t kLineBytes = 128;
 
-std::uint32_t field(std::uint64_t descriptor, int first, int bits) {
-  return (descriptor >> first) & ((1U << bits) - 1);
-}
-
 SharedMatrix common_fields(std::uint64_t descriptor) {
   constexpr std::array<std::uint32_t, 4> row_bytes{16, 128, 64, 32};
-  return {.start = field(descriptor, 0, 14) << 4,
-          .leading = field(descriptor, 16, 14) << 4,
-          .stride = field(descriptor, 32, 14) << 4,
-          .base_offset = field(descriptor, 49, 3),
-          .row_bytes = row_bytes[field(descriptor, 62, 2)]};
+  const auto bytes = [&](int first) -> std::uint32_t {
+    return bit_field(descriptor, first, 14) * SharedMatrix::kChunkBytes;
+  };
+  return {.start = bytes(0),
+          .leading = bytes(16),
+          .stride = bytes(32),
+          .base_offset = static_cast<std::uint32_t>(bit_field(descriptor, 49, 3)),
+          .row_bytes = row_bytes[bit_field(descriptor, 62, 2)]};
 }
 
 std::uint32_t swizzle(const SharedMatrix& matrix, std::uint32_t address) {
@@ -35,8 +35,8 @@ std::uint32_t swizzle(const SharedMatrix& matrix, std::uint32_t address) {
 SharedMatrix SharedMatrix::of_wgmma(std::uint64_t descriptor) { return common_fields(descriptor); }
 
 SharedMatrix SharedMatrix::of_tcgen05(std::uint64_t descriptor) {
-  const std::uint32_t version = field(descriptor, 46, 3);
-  const std::uint32_t mode = field(descriptor, 61, 3);
+  const std::uint32_t version = bit_field(descriptor, 46, 3);
+  const std::uint32_t mode = bit_field(descriptor, 61, 3);
   if (version != 1) {
     throw Fault(
         FaultKind::trap,
@@ -49,7 +49,7 @@ SharedMatrix SharedMatrix::of_tcgen05(std::uint64_t descriptor) {
   SharedMatrix matrix = common_fields(descriptor);
   matrix.swizzles_pairs = mode == 1;
   if (matrix.swizzles_pairs) matrix.row_bytes = kLineBytes;
-  matrix.leading_is_address = field(descriptor, 52, 1) != 0;
+  matrix.leading_is_address = bit_field(descriptor, 52, 1) != 0;
   return matrix;
 }
 

@@ -56,7 +56,7 @@ bool take_switch(Decoder& in, int no, int yes) {
 
 void check_form(Decoder& in, const Wgmma& mma) {
   const Element &a = *mma.a.element, &b = *mma.b.element;
-  const bool is_integer = mma.type == Accumulator::s32 || mma.type == Accumulator::s32_saturating;
+  const bool is_integer = holds_integers(mma.type);
   if (mma.shape.m != 64 || mma.shape.n % 8 != 0 || mma.shape.k * a.bits != 256 ||
       a.bits != b.bits || a.is_integer != is_integer || b.is_integer != is_integer) {
     in.fail("its shape and types do not go together");
@@ -65,9 +65,7 @@ void check_form(Decoder& in, const Wgmma& mma) {
 
 Execute decode_wgmma(Decoder& in) {
   if (in.accept("sp")) in.fail("sparse wgmma is not emulated");
-  in.expect("sync");
-  in.expect("aligned");
-  in.require_whole_warp();
+  take_sync_aligned(in);
   Wgmma mma{take_shape(in), take_accumulator(in), {&take_element(in)}, {&take_element(in)}};
   check_form(in, mma);
   const Element& element = *mma.a.element;

@@ -14,6 +14,11 @@ using Bits = std::uint64_t;
 
 constexpr Bits low_mask(Bits count) { return count >= 64 ? ~Bits{0} : (Bits{1} << count) - 1; }
 
+/// The `count` bits of a descriptor from bit `first` up.
+constexpr int bit_field(Bits descriptor, int first, int count) {
+  return static_cast<int>((descriptor >> first) & low_mask(count));
+}
+
 /// The width and signedness of an integer, as data, so that one loop serves every type.
 class IntegerType {
  public:

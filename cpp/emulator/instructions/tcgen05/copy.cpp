@@ -112,7 +112,7 @@ void shift_down(TensorAccess& tensor, Block& block, const TensorRegion& first) {
   if (region.lane % kWarpSize != 0) {
     throw Fault(FaultKind::misaligned,
                 format("shifts {}, which must start at a multiple of 32 lanes", region), -1,
-                "tensor memory");
+                kTensorMemoryName);
   }
   std::uint32_t* cells = tensor.reach(block, region, Access::reads | Access::writes);
   for (std::uint32_t lane = region.lanes - 1; lane > 0; --lane) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "emulator/instructions/scalar/lanewise.h"
 #include "emulator/instructions/tcgen05/copy.h"
 #include "emulator/machine/state.h"
 #include "support/text.h"
@@ -48,7 +49,7 @@ SharedOperand shared_operand(const SharedMatrix& matrix,
 // Each block of a pair holds half of B's columns.
 Matrix load_b(const TensorMma& mma, AsyncAccess& shared) {
   const InstructionDescriptor& shape = mma.descriptor;
-  const int first = static_cast<int>(mma.zero_columns >> 56 & 63);
+  const int first = bit_field(mma.zero_columns, 56, 6);
   const int count = shape.n / mma.form.blocks;
   Matrix b(shape.k, shape.n);
   int at = 0;
@@ -63,13 +64,11 @@ Matrix load_b(const TensorMma& mma, AsyncAccess& shared) {
 
 // The mask alternates between runs of zeroed and of used columns. Each part of N has its own start.
 void zero_masked_columns(Matrix& b, std::uint64_t descriptor, int part) {
-  const auto field = [&](int first, int bits) {
-    return static_cast<int>(descriptor >> first & ((1U << bits) - 1));
-  };
-  if (field(39, 1) == 0) return;
-  const int zeroed = field(40, 8) + 1;
-  const int used = field(48, 8) + 1;
-  const int start = field(8 * part, 8) + (field(32 + part, 1) != 0 ? 0 : zeroed);
+  if (bit_field(descriptor, 39, 1) == 0) return;
+  const int zeroed = bit_field(descriptor, 40, 8) + 1;
+  const int used = bit_field(descriptor, 48, 8) + 1;
+  const int start =
+      bit_field(descriptor, 8 * part, 8) + (bit_field(descriptor, 32 + part, 1) != 0 ? 0 : zeroed);
   for (int column = 0; column < b.columns(); ++column) {
     if ((start + column) % (zeroed + used) >= zeroed) continue;
     for (int k = 0; k < b.rows(); ++k) b[k][column] = 0;
@@ -106,7 +105,7 @@ class Quarter {
           FaultKind::misaligned,
           format("has an operand at lane {} of tensor memory; this shape starts at lane 0{}",
                  base.lane, region.lanes == 16 ? " or 16" : ""),
-          -1, "tensor memory");
+          -1, kTensorMemoryName);
     }
     return tensor_.reach(block_, region, use);
   }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "emulator/fault.h"
+#include "emulator/instructions/scalar/lanewise.h"
 #include "support/text.h"
 
 namespace ws::emulator {
@@ -15,10 +16,6 @@ namespace {
       format(
           "uses an instruction descriptor with {}, which .kind::{}.cta_group::{}{} does not allow",
           what, form.kind, form.blocks, form.weight_stationary ? ".ws" : ""));
-}
-
-int field(std::uint32_t bits, int first, int count) {
-  return static_cast<int>((bits >> first) & ((1U << count) - 1));
 }
 
 std::string_view element_name(const MmaForm& form, int code) {
@@ -43,12 +40,14 @@ InstructionDescriptor::Operand operand(const MmaForm& form, int type, bool trans
 
 Accumulator accumulator_type(const MmaForm& form, std::uint32_t bits) {
   if (form.scale_block != 0) return Accumulator::f32;
-  const int code = field(bits, 4, 2);
+  const int code = bit_field(bits, 4, 2);
   if (form.kind == "i8") {
-    if (code == 2) return field(bits, 3, 1) != 0 ? Accumulator::s32_saturating : Accumulator::s32;
+    if (code == 2)
+      return bit_field(bits, 3, 1) != 0 ? Accumulator::s32_saturating : Accumulator::s32;
   } else if (code == 1) {
     return Accumulator::f32;
-  } else if (code == 0 && form.kind != "tf32" && element_name(form, field(bits, 7, 3)) != "bf16") {
+  } else if (code == 0 && form.kind != "tf32" &&
+             element_name(form, bit_field(bits, 7, 3)) != "bf16") {
     return Accumulator::f16;
   }
   refuse(form, format("the accumulator type {}", code));
@@ -79,22 +78,22 @@ void check_scales(const MmaForm& form, const InstructionDescriptor& mma) {
 }  // namespace
 
 InstructionDescriptor::InstructionDescriptor(std::uint32_t bits, const MmaForm& form)
-    : m(field(bits, 24, 5) * 16),
-      n(field(bits, 17, 6) * 8),
+    : m(bit_field(bits, 24, 5) * 16),
+      n(bit_field(bits, 17, 6) * 8),
       accumulator(accumulator_type(form, bits)),
-      a(operand(form, field(bits, 7, 3), field(bits, 15, 1) != 0, field(bits, 29, 2))),
-      b(operand(form, field(bits, 10, 3), field(bits, 16, 1) != 0, field(bits, 4, 2))),
-      negates(field(bits, 13, 1) != field(bits, 14, 1)) {
-  if (field(bits, 2, 1) != 0) refuse(form, "the sparsity bit set");
-  if (form.kind == "i8" && field(bits, 13, 2) != 0) refuse(form, "a negated operand");
-  const bool is_long = form.packs_nibbles() && field(bits, 31, 1) != 0;
+      a(operand(form, bit_field(bits, 7, 3), bit_field(bits, 15, 1) != 0, bit_field(bits, 29, 2))),
+      b(operand(form, bit_field(bits, 10, 3), bit_field(bits, 16, 1) != 0, bit_field(bits, 4, 2))),
+      negates(bit_field(bits, 13, 1) != bit_field(bits, 14, 1)) {
+  if (bit_field(bits, 2, 1) != 0) refuse(form, "the sparsity bit set");
+  if (form.kind == "i8" && bit_field(bits, 13, 2) != 0) refuse(form, "a negated operand");
+  const bool is_long = form.packs_nibbles() && bit_field(bits, 31, 1) != 0;
   if (is_long && form.sm != 103) refuse(form, format("K = 96 on sm_{}", form.sm));
   k = (is_long ? 384 : 256) / a.in_tensor_memory->bits;
   if (!allows_shape(form, m, n, b.transposed && b.in_tensor_memory->bits == 8)) {
     refuse(form, format("M = {} and N = {}", m, n));
   }
   if (form.scale_block == 0) return;
-  scale = find_element(field(bits, 23, 1) != 0 ? "ue8m0" : "e4m3");
+  scale = find_element(bit_field(bits, 23, 1) != 0 ? "ue8m0" : "e4m3");
   check_scales(form, *this);
 }
 

@@ -11,12 +11,6 @@ inline int take_block_count(Decoder& in) {
   return in.expect_any({"cta_group::1", "cta_group::2"}).back() - '0';
 }
 
-inline void take_sync_aligned(Decoder& in) {
-  in.expect("sync");
-  in.expect("aligned");
-  in.require_whole_warp();
-}
-
 /// `[taddr]`.
 struct TensorAddress {
   Address address;

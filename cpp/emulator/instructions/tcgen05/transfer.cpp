@@ -68,12 +68,12 @@ struct Transfer {
       throw Fault(FaultKind::out_of_bounds,
                   format("uses {}, but warp {} of a warpgroup may touch only lanes {}-{}", region,
                          warp.index() % 4, own, own + kWarpSize - 1),
-                  -1, "tensor memory");
+                  -1, kTensorMemoryName);
     }
     if (region.lane % region.lanes != 0) {
       throw Fault(FaultKind::misaligned,
                   format("uses {}, but .{} starts at a multiple of 16 lanes", region, shape->name),
-                  -1, "tensor memory");
+                  -1, kTensorMemoryName);
     }
     return region;
   }
