@@ -111,12 +111,12 @@ Bounds BoundsFinder::of(const Expr& e) {
     Wide value = value_of(e);
     return {{value, value}, value < 0 ? -value : value};
   }
-  if (auto seen = found_.find(e.get()); seen != found_.end()) return seen->second.second;
+  if (auto seen = found_.find(e); seen != found_.end()) return seen->second;
   Bounds bounds = derive(e);
   if (auto known = knowledge_.find(e); known != knowledge_.end()) {
     bounds = intersect(bounds, known->second);
   }
-  found_[e.get()] = {e, bounds};
+  found_[e] = bounds;
   return bounds;
 }
 
@@ -129,7 +129,7 @@ Bounds BoundsFinder::unwrapped(const Expr& e) {
 
 void BoundsFinder::learn(const Expr& e, const Bounds& bounds) {
   Bounds both = intersect(of(e), bounds);
-  found_[e.get()] = {e, both};
+  found_[e] = both;
 }
 
 Bounds BoundsFinder::derive(const Expr& e) {

@@ -12,12 +12,12 @@ struct Bounds {
   Wide multiple = 1;  // Divides the value. 0 only if the value is 0.
 };
 
-// What a program has established about its variables, and about expressions over them.
-using Knowledge = std::unordered_map<Expr, Bounds, ExprHash, ExprEqual>;
-
-// Results by node, which they keep alive so that no other node takes its address.
+// Keyed by structure, since unrolling repeats the same subtrees many times over.
 template <class Value>
-using Memo = std::unordered_map<const ExprNode*, std::pair<Expr, Value>>;
+using Memo = std::unordered_map<Expr, Value, ExprHash, ExprEqual>;
+
+// What a program has established about its variables, and about expressions over them.
+using Knowledge = Memo<Bounds>;
 
 // Both at once. Only dead code has contradictory facts; there the result is `a`.
 Bounds intersect(const Bounds& a, const Bounds& b);
@@ -31,7 +31,7 @@ class BoundsFinder {
   Bounds of(const Expr& e);
   // Of an Add, Sub or Mul, before the result wraps.
   Bounds unwrapped(const Expr& e);
-  // Adds what another analysis has found about this very node.
+  // Adds what another analysis has found about `e`.
   void learn(const Expr& e, const Bounds& bounds);
 
  private:

@@ -39,34 +39,36 @@ std::optional<bool> decide_by_gap(Op comparison, const Range& gap) {
 
 Expr Simplifier::simplify(const Expr& e) {
   if (is_constant(e)) return e;
-  if (auto seen = simplified_.find(e.get()); seen != simplified_.end()) return seen->second.second;
+  auto simplify_each = [&](const Expr& arg) { return simplify(arg); };
+  // Never from the memo: two equal calls that write are still two calls.
+  if (!is_algebraic(e)) return map_args(e, simplify_each);
+  if (auto seen = simplified_.find(e); seen != simplified_.end()) {
+    return seen->first.same_as(seen->second) ? e : seen->second;
+  }
   Expr result;
-  if (is_algebraic(e) && is_word(e.dtype())) {
+  if (is_word(e.dtype())) {
     result = build(normalize(e));
     // Whoever writes a shift is thinking of bits, and should find a shift in the output.
     if (e.op() == Op::Shl && e[1].op() == Op::Int && result.op() == Op::Mul &&
         equal(result[0], simplify(e[0]))) {
       result = with_args(e, {result[0], e[1]});
     }
-  } else if (is_algebraic(e) && e.dtype() == dtypes::boolean) {
+  } else if (e.dtype() == dtypes::boolean) {
     result = simplify_condition(e);
   } else {
-    result = map_args(e, [&](const Expr& arg) { return simplify(arg); });
+    result = map_args(e, simplify_each);
   }
-  if (equal(result, e)) {
-    if (is_word(e.dtype())) bounds_.learn(e, bounds_.of(result));
-    result = e;
-  }
-  simplified_[e.get()] = {e, result};
+  if (equal(result, e)) result = e;
+  simplified_[e] = result;
   return result;
 }
 
 Sum Simplifier::normalize(const Expr& e) {
   if (e.op() == Op::Int) return Sum{e.dtype(), value_of(e)}.wrapped();
-  if (auto seen = forms_.find(e.get()); seen != forms_.end()) return seen->second.second;
+  if (auto seen = forms_.find(e); seen != forms_.end()) return seen->second;
   Sum sum = derive(e).wrapped();
   if (sum.terms.size() > kMaxTerms) sum = atom(sum.to_expr());
-  forms_[e.get()] = {e, sum};
+  forms_[e] = sum;
   return sum;
 }
 
@@ -121,7 +123,7 @@ Sum Simplifier::atom(const Expr& e) {
   Range range = bounds_.of(e).range;
   if (range.is_point()) return Sum{e.dtype(), range.min}.wrapped();
   Sum sum = Sum::of_atom(e);
-  forms_[e.get()] = {e, sum};
+  forms_[e] = sum;
   return sum;
 }
 
@@ -131,7 +133,7 @@ Expr Simplifier::build(const Sum& sum) {
   if (form.is_constant() || form.lone_atom()) return e;
   // The whole may stay in range although a partial sum does not.
   if (auto exact = unwrap(form)) bounds_.learn(e, exact_bounds(*exact));
-  forms_[e.get()] = {e, form};
+  forms_[e] = form;
   return e;
 }
 
