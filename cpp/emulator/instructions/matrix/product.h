@@ -19,13 +19,13 @@ namespace ws::emulator {
 class Matrix {
  public:
   Matrix(int rows, int columns)
-      : rows_(rows), columns_(columns), values_(static_cast<std::size_t>(rows * columns)) {}
+      : rows_(rows), columns_(columns), values_(static_cast<std::size_t>(rows) * columns) {}
 
   [[nodiscard]] int rows() const { return rows_; }
   [[nodiscard]] int columns() const { return columns_; }
-  float* operator[](int row) { return &values_[static_cast<std::size_t>(row * columns_)]; }
+  float* operator[](int row) { return &values_[static_cast<std::size_t>(row) * columns_]; }
   const float* operator[](int row) const {
-    return &values_[static_cast<std::size_t>(row * columns_)];
+    return &values_[static_cast<std::size_t>(row) * columns_];
   }
 
   [[nodiscard]] Matrix rows_from(int first, int count) const {

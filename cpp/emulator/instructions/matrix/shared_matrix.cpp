@@ -88,7 +88,7 @@ Matrix SharedOperand::load(AsyncAccess& access, int first, int count, int depth)
     return operand;
   }
   // A shifted or short operand may begin or end inside a chunk.
-  std::vector<float> line(static_cast<std::size_t>(count + 2 * per_chunk));
+  std::vector<float> line(count + 2 * per_chunk);
   for (int k = 0; k < depth; ++k) {
     float* out = line.data();
     for (int chunk = first / per_chunk; chunk * per_chunk < first + count;
