@@ -4,8 +4,7 @@ import itertools
 
 import pytest
 
-from warpsmith import CompileError
-from warpsmith import layout as L
+from warpsmith import CompileError, layout as L
 
 BITS = {"float8_e4m3fn": 8, "float16": 16, "float32": 32, "float4_e2m1fn": 4}
 
