@@ -69,23 +69,49 @@ OrReason<Dimensions> dimensions_of(const ir::Region& global, const Site& site) {
   return dimensions;
 }
 
-// Joins each dimension that the region covers whole to the one outside it, if they are contiguous.
+// Makes `inner` part of `outer`, if the region covers it whole and the two are contiguous.
+bool absorb(MapDimension& outer, const MapDimension& inner) {
+  bool whole = is_int(inner.start, 0) && is_int(inner.size, inner.box);
+  // Coordinates are int32.
+  if (!whole || as_int(outer.size).value_or(INT32_MAX) >= INT32_MAX / inner.box ||
+      !arith::same_size(outer.stride, arith::size_product(inner.stride, inner.size))) {
+    return false;
+  }
+  outer = {arith::size_product(outer.size, inner.size), inner.stride, outer.start * inner.box,
+           outer.box * inner.box};
+  return true;
+}
+
+// Joins each dimension to the one outside it, where it can be.
 Dimensions joined(const Dimensions& dimensions) {
   Dimensions result;
   for (const MapDimension& inner : dimensions) {
-    MapDimension* outer = result.empty() ? nullptr : &result.back();
-    bool whole = is_int(inner.start, 0) && is_int(inner.size, inner.box);
-    // Coordinates are int32.
-    if (outer != nullptr && whole &&
-        as_int(outer->size).value_or(INT32_MAX) < INT32_MAX / inner.box &&
-        arith::same_size(outer->stride, arith::size_product(inner.stride, inner.size))) {
-      *outer = {arith::size_product(outer->size, inner.size), inner.stride,
-                outer->start * inner.box, outer->box * inner.box};
-    } else {
-      result.push_back(inner);
-    }
+    if (result.empty() || !absorb(result.back(), inner)) result.push_back(inner);
   }
   return result;
+}
+
+// Joins dimensions that are neighbours in both memories though not in the buffer's shape, as those
+// of interleaved scale factors are.
+void join_interleaved(Dimensions& dimensions, std::vector<BoxStep>& steps) {
+  for (size_t i = steps.size(); i-- > 1;) {
+    BoxStep inner = steps[i];
+    BoxStep outer = steps[i - 1];
+    if (inner.count != dimensions[inner.dimension].box || outer.along_dimension != 1 ||
+        outer.in_shared != inner.in_shared * inner.count ||
+        !absorb(dimensions[outer.dimension], dimensions[inner.dimension])) {
+      continue;
+    }
+    for (BoxStep& step : steps) {
+      if (step.dimension == outer.dimension) step.along_dimension *= inner.count;
+    }
+    steps[i - 1] = {outer.count * inner.count, outer.dimension, 1, inner.in_shared};
+    steps.erase(steps.begin() + ptrdiff_t(i));
+    dimensions.erase(dimensions.begin() + ptrdiff_t(inner.dimension));
+    for (BoxStep& step : steps) {
+      if (step.dimension > inner.dimension) --step.dimension;
+    }
+  }
 }
 
 // The region as digits that are regular in both memories, smallest step in shared memory last.
@@ -199,7 +225,7 @@ class BoxGrower {
   int64_t elements_ = 1;
 };
 
-OrReason<Boxes> boxes_over(const Dimensions& dimensions, const Tile& shared, int64_t row,
+OrReason<Boxes> boxes_over(Dimensions dimensions, const Tile& shared, int64_t row,
                            const Site& site) {
   std::optional<std::vector<BoxStep>> steps = steps_of(dimensions, shared);
   if (!steps)
@@ -209,7 +235,11 @@ OrReason<Boxes> boxes_over(const Dimensions& dimensions, const Tile& shared, int
     return decline("cannot transpose: no run of the region is adjacent in both memories");
   }
   Boxes boxes = BoxGrower(dimensions, *steps, shared.bits(), row, site).grow();
-  if (auto refusal = check_limits(boxes, shared.bits(), row)) return *refusal;
+  std::optional<Refusal> refusal = check_limits(boxes, shared.bits(), row);
+  if (!refusal) return boxes;
+  join_interleaved(dimensions, *steps);
+  boxes = BoxGrower(dimensions, *steps, shared.bits(), row, site).grow();
+  if (check_limits(boxes, shared.bits(), row)) return *refusal;
   return boxes;
 }
 

@@ -5,7 +5,7 @@ import pytest
 
 import warpsmith as ws
 from warpsmith import CompileError, T, Tx
-from warpsmith.layout import S, TileLayout, mma_shared_layout
+from warpsmith.layout import S, TileLayout, mma_shared_layout, sf_smem_layout
 
 
 def numbered(shape, dtype="float16"):
@@ -141,6 +141,29 @@ def test_automatic_tma_takes_the_fewest_boxes(device, shape, box, layout, source
     np.testing.assert_array_equal(b, source(a, 1))
     opcode = f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes"
     assert only_instruction(exe) == (opcode, boxes)
+
+
+def test_tma_joins_the_dimensions_of_interleaved_scales(device):
+    @T.prim_func
+    def kernel(
+        A: T.Buffer((384, 32), "uint8", layout=sf_smem_layout(384, 32, 4)),
+        B: T.Buffer((256, 16), "uint8"),
+        k: T.int32,
+    ):
+        T.device_entry()
+        T.thread_id([1])
+        barrier = T.alloc_shared((1,), "uint64")
+        tile = T.alloc_shared((256, 16), "uint8", layout=sf_smem_layout(256, 16, 4))
+        barrier_for(barrier, 4096)
+        Tx.copy_async(tile, A[128:384, k * 16 : k * 16 + 16], mbar=barrier.ptr_to([0]))
+        T.cuda.mbarrier_wait(barrier.ptr_to([0]), 0)
+        Tx.copy(B, tile)
+
+    a, b = numbered((384, 32), "uint8"), np.zeros((256, 16), "uint8")
+    interleaved = a.reshape(3, 4, 32, 8, 4).transpose(0, 3, 2, 1, 4).reshape(384, 32)
+    exe = device.run(kernel, interleaved, b, 1, arch="sm_90a")
+    np.testing.assert_array_equal(b, a[128:, 16:])
+    assert only_instruction(exe)[1] == 1
 
 
 def test_tma_fills_past_the_edge_of_a_symbolic_uint32_shape(device):
