@@ -146,9 +146,13 @@ Execute decode_mapa(Decoder& in) {
   const Slot d = in.destination();
   const Slot a = in.source(type);
   const Slot rank = in.source(Type::u32);
+  // The machine code replaces only the rank's byte, so a generic address stays generic even under
+  // .shared::cluster. Kernels rely on it.
+  const std::uint64_t kept = base == 0 && type == Type::u64 ? ~std::uint64_t{UINT32_MAX} : 0;
   return [=](Warp& warp, LaneMask lanes) {
     for (const int lane : each_lane(lanes)) {
-      warp[d][lane] = base + cluster_address(warp[rank][lane], warp[a][lane]);
+      const std::uint64_t address = warp[a][lane];
+      warp[d][lane] = base + (address & kept) + cluster_address(warp[rank][lane], address);
     }
   };
 }

@@ -138,6 +138,18 @@ def test_a_launch_that_a_gpu_would_refuse_is_refused(change, words):
         ws.emulator.launch(**{"ptx": module(""), "entry": "k", "args": [np.zeros(1)], **change})
 
 
+@pytest.mark.parametrize("space", ["", ".shared::cluster"])
+def test_mapa_keeps_a_generic_address_generic(space):
+    body = f"""mov.u32 %r0, %cluster_ctarank; xor.b32 %r1, %r0, 1; cvta.shared.u64 %w0, cell;
+               mapa{space}.u64 %w1, %w0, %r1; barrier.cluster.arrive; barrier.cluster.wait;
+               st.u32 [%w1], %r0; barrier.cluster.arrive; barrier.cluster.wait;
+               ld.u32 %r2, [%w0]; mad.wide.u32 %a, %r0, 4, %a; st.global.u32 [%a], %r2;"""
+    out = np.zeros(2, "int32")
+    ptx = module(body, head=".shared .u32 cell;")
+    ws.emulator.launch(ptx, "k", [out], grid=(2,), cluster=(2,), block=(1,))
+    assert out.tolist() == [1, 0]
+
+
 def test_an_empty_grid_runs_nothing():
     out = np.zeros(1, "int32")
     ws.emulator.launch(module("st.global.u32 [%a], 1;"), "k", [out], grid=(0,))
