@@ -32,8 +32,8 @@ py::tuple tokens_of(const Entry& entry, const Picks& picks) {
   return tokens;
 }
 
-// Null for anything but an Expr. A wgmma has 135 operands, and `isinstance` followed by `cast` looks
-// the class up twice for each, which took most of the call's time.
+// Null for anything but an Expr. A wgmma has 135 operands, and `isinstance` followed by `cast`
+// looks the class up twice for each, which took most of the call's time.
 const Expr* as_expr(py::handle value) {
   static const py::detail::type_info* const kExprClass = py::detail::get_type_info(typeid(Expr));
   py::detail::type_caster_generic caster(kExprClass);

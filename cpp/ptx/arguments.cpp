@@ -86,8 +86,9 @@ class Judge {
         return Fit::exact;
       }
       if (given == dtypes::i32) return Fit::converted;
-      return mismatch(shared ? "be a pointer or a uint32 shared address"
-                             : "be a uint32 tensor-memory address", argument);
+      return mismatch(
+          shared ? "be a pointer or a uint32 shared address" : "be a uint32 tensor-memory address",
+          argument);
     }
     bool wide = !literal && is_integer_of(given, 64);
     if (wanted == dtypes::u64) {
@@ -95,9 +96,11 @@ class Judge {
     }
     if (given.is_pointer()) return Fit::exact;
     if (wide) return Fit::converted;
-    return mismatch(given == dtypes::u32
-                        ? "be a pointer or uint64 handle (32 bits reach only the shared state space)"
-                        : "be a pointer or uint64 handle", argument);
+    return mismatch(
+        given == dtypes::u32
+            ? "be a pointer or uint64 handle (32 bits reach only the shared state space)"
+            : "be a pointer or uint64 handle",
+        argument);
   }
 
   Fit immediate(const Argument& argument) const {
@@ -130,7 +133,8 @@ class Judge {
     if (holds(place_, dtype)) {
       return refuse("must have one dtype in all its lanes, got {} and {}", group, dtype);
     }
-    return why_ == nullptr ? Fit::none : mismatch("have dtype " + join(place_.dtypes, " or "), argument);
+    return why_ == nullptr ? Fit::none
+                           : mismatch("have dtype " + join(place_.dtypes, " or "), argument);
   }
 
   const Place& place_;
@@ -185,7 +189,8 @@ Operand make_operand(const Place& place, const Argument& argument, DType dtype) 
     operand.kind = Argument::value;
   } else if (argument.kind == Argument::literal) {
     operand.kind = Argument::value;
-    operand.expr = dtype.is_void() ? literal_alone(argument.expr) : literal_as(argument.expr, dtype);
+    operand.expr =
+        dtype.is_void() ? literal_alone(argument.expr) : literal_as(argument.expr, dtype);
   }
   return operand;
 }

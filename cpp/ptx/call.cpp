@@ -71,7 +71,8 @@ class CallSplitter {
   void add_offset(const Place& place, const Expr& offset) {
     constant(place, offset);
     if (std::string problem = offset_problem(offset); !problem.empty()) {
-      throw CompileError(format("{}: operand '{}' {}", opcode(call_), place.parameter->name, problem));
+      throw CompileError(
+          format("{}: operand '{}' {}", opcode(call_), place.parameter->name, problem));
     }
     if (offset->int_value != 0) specialization.offsets.emplace_back(addresses_, offset->int_value);
   }
@@ -123,7 +124,8 @@ void check_floor(const Call& call, const Target& target, Version isa) {
   if (!runs_on(call, target)) {
     throw CompileError(format("{} does not exist on {}", subject(call), target))
         .note(format("it needs {}", floor))
-        .help(format("compile with arch=\"{}\", or use another instruction", floor.lowest_target()));
+        .help(
+            format("compile with arch=\"{}\", or use another instruction", floor.lowest_target()));
   }
   if (isa < floor.isa) {
     throw CompileError(format("{} needs CUDA {} (PTX ISA {}), but this NVRTC is {}", subject(call),

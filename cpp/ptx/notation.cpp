@@ -28,10 +28,10 @@ std::string substitute(std::string_view text, const Definitions& definitions) {
   size_t end = text.find('>', open) + 1;
   WS_CHECK(end != 0);
   auto found = definitions.find(text.substr(open + 1, end - open - 2));
-  std::string head = found == definitions.end()
-                         ? std::string(text.substr(0, end))
-                         : std::string(text.substr(0, open)) +
-                               substitute(found->second.front().text, definitions);
+  std::string head =
+      found == definitions.end()
+          ? std::string(text.substr(0, end))
+          : std::string(text.substr(0, open)) + substitute(found->second.front().text, definitions);
   return head + substitute(text.substr(end), definitions);
 }
 
@@ -90,7 +90,8 @@ std::vector<Section> split_sections(const Chapter& chapter) {
       if (!value.empty()) body->push_back({std::string(value)});
     } else if (consume(text, "== ")) {
       auto [mnemonics, summary] = cut(text, ":");
-      sections.push_back({&chapter, expand_words(mnemonics), std::string(summary), {}, definitions});
+      sections.push_back(
+          {&chapter, expand_words(mnemonics), std::string(summary), {}, definitions});
       body = &sections.back().lines;
     } else {
       WS_CHECK(body != nullptr);

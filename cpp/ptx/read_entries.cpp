@@ -143,7 +143,8 @@ void read_line(std::string_view line, Entry& entry) {
     WS_CHECK(keyword == "let" || keyword == "align");
     auto [names, value] = cut(subject, "=");
     for (const std::string& name : expand_words(names)) {
-      (keyword == "let" ? entry.lets : entry.alignments).push_back({name, std::string(value), when});
+      (keyword == "let" ? entry.lets : entry.alignments)
+          .push_back({name, std::string(value), when});
     }
   }
 }

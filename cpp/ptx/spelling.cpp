@@ -164,8 +164,8 @@ Spelling match(Words words) {
   CompileError error(format("'.{}' is not a valid modifier after {}", word, before));
   Words valid = match(words).continuations();
   if (std::ranges::binary_search(vocabulary(entries_of(words.front())), word)) {
-    error.notes.push_back(format("{} has .{}, but not with these modifiers or in this order",
-                                 words.front(), word));
+    error.notes.push_back(
+        format("{} has .{}, but not with these modifiers or in this order", words.front(), word));
   } else if (std::string near = closest(word, valid); !near.empty()) {
     throw std::move(error).help(format("did you mean .{}?", near));
   }

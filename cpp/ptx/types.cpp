@@ -28,7 +28,8 @@ std::vector<PtxType> list_types() {
   add({"f32"}, f32);
   add({"f64"}, f64);
   add({"u8", "e4m3", "e5m2", "e2m1x2"}, u8);
-  add({"u16", "e4m3x2", "e5m2x2", "e2m3x2", "e3m2x2", "e2m1x4", "ue8m0x2", "ue5m3x2", "s2f6x2"}, u16);
+  add({"u16", "e4m3x2", "e5m2x2", "e2m3x2", "e3m2x2", "e2m1x4", "ue8m0x2", "ue5m3x2", "s2f6x2"},
+      u16);
   add({"u32", "tf32", "f16x2", "bf16x2", "u16x2", "s16x2", "u8x4", "s8x4", "e4m3x4", "e5m2x4",
        "e2m3x4", "e3m2x4", "e2m1p4x4", "ue8m0x4"},
       u32);

@@ -5,10 +5,10 @@ namespace ws::ptx {
 std::span<const Chapter* const> all_chapters() {
   using namespace chapters;
   static const Chapter* const kAll[] = {
-      &kInteger,      &kFloatingPoint, &kHalfPrecision, &kComparison, &kLogic,    &kDataMovement,
-      &kConversion,   &kAsyncCopy,     &kTensorCopy,    &kMultimem,   &kSynchronization,
-      &kAtomic,       &kMbarrier,      &kWarpMatrix,    &kWmma,       &kWgmma,    &kTcgen05,
-      &kMiscellaneous};
+      &kInteger,         &kFloatingPoint, &kHalfPrecision, &kComparison, &kLogic,
+      &kDataMovement,    &kConversion,    &kAsyncCopy,     &kTensorCopy, &kMultimem,
+      &kSynchronization, &kAtomic,        &kMbarrier,      &kWarpMatrix, &kWmma,
+      &kWgmma,           &kTcgen05,       &kMiscellaneous};
   return kAll;
 }
 
