@@ -1,13 +1,19 @@
-"""The time from Python source to an sm_90a cubin, with no cache, in a warm process."""
+"""The time from Python source to an sm_90a cubin, with no cache, in a warm process.
+
+The part before NVRTC is in CPU time. If TVM_PYTHON names a Python that has `apache-tvm`, that part
+is measured for TVM too, on the same source.
+"""
 
 from __future__ import annotations
 
 import importlib
 import os
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import ModuleType
 from unittest import mock
 
@@ -46,7 +52,9 @@ def measure() -> Iterator[Row]:
             yield from _rows("TMA GEMM", basic, "gemm", gemm, {"num_warps": 8, "num_stages": 3})
     for statements in (500, 5000):
         text = _long_kernel(statements)
-        times = _median_times({OURS: lambda text=text: ws.compile(ws.from_source(text))})
+        times = _median_times(
+            {OURS: lambda text=text: ws.compile(ws.from_source(text))}, time.process_time
+        )
         yield Row("compile", f"{statements} statements, before NVRTC", times)
 
 
@@ -75,16 +83,20 @@ def _rows(
         }
     )
     yield Row("compile", case, whole)
-    yield Row(
-        "compile", f"{case}, before NVRTC", _median_times({OURS: lambda: ws.compile(parsed())})
-    )
+    ours = _median_times({OURS: lambda: ws.compile(parsed())}, time.process_time)
+    if python := os.environ.get("TVM_PYTHON"):
+        script = Path(__file__).with_name("tvm_compile_cost.py")
+        ours["TVM"] = float(subprocess.check_output([python, script, module.__file__, name]))
+    yield Row("compile", f"{case}, before NVRTC", ours)
 
 
-def _median_times(jobs: dict[str, Callable[[], object]]) -> dict[str, float]:
+def _median_times(
+    jobs: dict[str, Callable[[], object]], clock: Callable[[], float] = time.perf_counter
+) -> dict[str, float]:
     samples: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(6):
         for name, job in jobs.items():
-            began = time.perf_counter()
+            began = clock()
             job()
-            samples[name].append((time.perf_counter() - began) * 1e6)
+            samples[name].append((clock() - began) * 1e6)
     return {name: statistics.median(times[1:]) for name, times in samples.items()}
