@@ -31,11 +31,13 @@ def run(options: argparse.Namespace) -> int:
 
     began = time.perf_counter()
     kernel = ws.compile(basic.gemm, arch=ARCH)
+    milliseconds = (time.perf_counter() - began) * 1e3
     used = kernel.resources
     print(f"kernel    bf16 GEMM: persistent, warp-specialised, TMA and wgmma ({basic.__file__})")
+    print(f"compiled  for {ARCH} in {milliseconds:.0f} ms")
     print(
-        f"compiled  for {ARCH} in {(time.perf_counter() - began) * 1e3:.0f} ms: {used.registers} registers, "
-        f"{used.shared_bytes} bytes of shared memory, {used.spill_bytes} bytes of spills"
+        f"uses      {used.registers} registers, {used.shared_bytes} bytes of shared memory, "
+        f"{used.spill_bytes} bytes of spills"
     )
     for warning in used.warnings:
         print(f"warning   {warning}")
@@ -55,9 +57,8 @@ def _run_on(gpu: ws.gpu.Gpu, kernel: ws.Executable, size: int) -> int:
     if not _check(a, b, arguments[2].numpy()):
         return 1
     microseconds = ws.bench({"gemm": lambda: kernel(*arguments)})["impls"]["gemm"]
-    print(
-        f"time      {microseconds:.1f} us, {2 * size**3 / microseconds / 1e6:.0f} TFLOP/s, with L2 flushed"
-    )
+    teraflops = 2 * size**3 / microseconds / 1e6
+    print(f"time      {microseconds:.1f} us, {teraflops:.0f} TFLOP/s, with L2 flushed")
     return 0
 
 

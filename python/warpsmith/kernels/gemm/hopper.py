@@ -26,7 +26,9 @@ class Operand:
     tile is blocks of 64 such lines. Each of `sharers` CTAs loads its part of a block for them all.
     """
 
-    def __init__(self, form: Form, extent: int, k_major: bool, sharers: int, streamed: bool) -> None:
+    def __init__(
+        self, form: Form, extent: int, k_major: bool, sharers: int, streamed: bool
+    ) -> None:
         self.k_major, self.sharers, self.streamed = k_major, sharers, streamed
         self.blocks = 1 if k_major else -(-extent // 64)
         self.block_lines = extent if k_major else 64
@@ -74,7 +76,7 @@ class Schedule:
     """Which tiles this CTA works on, and over which steps of K."""
 
     def __init__(self, product: Product, tiling: Tiling, rank: Any) -> None:
-        self.tiling = tiling
+        self.tiling, self.m = tiling, product.m
         self.groups_m, self.groups_n = tiling.groups(product.m, product.n, T.ceildiv)
         self.groups = self.groups_m * self.groups_n
         self.rank_m = rank % tiling.cluster_m
@@ -99,6 +101,14 @@ class Schedule:
         down, across = tile_at(group, self.groups_m, self.groups_n, t.band)
         return (down * t.cluster_m + self.rank_m) * t.m, (across * t.cluster_n + self.rank_n) * t.n
 
+    def lift(self, row: Any) -> Any:
+        """How far a tile that overhangs C is moved up, in whole warps' worth of rows.
+
+        TMA takes longer over a line beyond the matrix than over a real one, which would make the
+        last row of tiles the slowest. The warps that then repeat the tile above store nothing.
+        """
+        return T.min(row, T.max(row + self.tiling.m - self.m, 0) // 16 * 16)
+
 
 @T.meta_class
 class Mainloop:
@@ -120,6 +130,7 @@ class Mainloop:
         at = self.at
         share_a, share_b = schedule.shares()
         row, column = schedule.corner(group)
+        row -= schedule.lift(row)
         for step in range(schedule.steps, unroll=False):
             k = (schedule.first_step + step) * self.form.depth
             self.ring.empty.wait(at.stage, at.phase)
@@ -275,6 +286,7 @@ def hopper_matmul(
     else:
         if tiling.moves_registers:
             T.ptx.setmaxnreg.inc.sync.aligned.u32(240)
+        product.prefetch_scales()
         sums = T.alloc_local((tiling.n // 2,), "float32")
         for group in range(cta // tiling.cluster, schedule.groups, clusters, unroll=False):
             if form.fast_accumulation:
@@ -282,5 +294,6 @@ def hopper_matmul(
             else:
                 mainloop.multiply_exactly(sums, schedule.steps, warpgroup - 1, lane)
             row, column = schedule.corner(group)
-            epilogue.take(sums, row, column)
+            lift = schedule.lift(row)
+            epilogue.take(sums, row - lift if 16 * slab >= lift else product.m, column)
         epilogue.finish()

@@ -142,7 +142,7 @@ class _Shape:
         if t.splits > 1:
             return self.waves(t) == 1 and ceildiv(self.k, self.form.depth) >= t.splits
         # With such short steps, waiting for the other CTA costs more than multicast saves.
-        return t.m > 64 or t.sharers == 1 or any(self._straddles(t))
+        return (t.m > 64 and t.n > 64) or t.sharers == 1 or any(self._straddles(t))
 
     def nanoseconds(self, t: Tiling) -> float:
         area = t.m * t.n / 64
@@ -155,7 +155,7 @@ class _Shape:
     def _step(self, t: Tiling) -> float:
         products = 1.09 * t.m * t.n / 64 + (25 if t.consumers == 1 else 9)
         if not self.form.fast_accumulation and t.exact_parts > 1:
-            products *= 1.03
+            products *= 1.08
         busy = min(math.prod(t.groups(self.m, self.n)) * t.cluster / self.multiprocessors, 1)
         lines = t.m / t.cluster_n, _b_lines(self.form, t.n) / t.cluster_m
         requests = sum(
@@ -163,7 +163,7 @@ class _Shape:
             for count, twice in zip(lines, self._straddles(t), strict=True)
         )
         # TMA fills a line beyond the matrix more slowly than it loads one.
-        beyond = max(0, t.m * t.cluster_m - self.m) + max(0, t.n * t.cluster_n - self.n)
+        beyond = max(0, t.m - self.m) + (-self.n % (t.n * t.cluster_n)) / self.waves(t)
         loads = (0.33 + 0.78 * busy) * requests + 1.7 * beyond / t.sharers
         round_trip = (400 if t.sharers == 1 else 950) / (t.stages - 1)
         return _slowest(products, loads, round_trip)
