@@ -161,7 +161,7 @@ lower::Tensor Arguments::read_tensor(PyObject* object, const Protocol& protocol)
 }
 
 lower::Tensor Arguments::read_exchanged(PyObject* object, const DLPackExchangeAPI& api) {
-  DLTensor tensor{};
+  DLTensor tensor{.device = {kDLCPU, 0}};
   if (api.dltensor_from_py_object_no_sync(object, &tensor) != 0) throw py::error_already_set();
   return adopt(tensor, 0);
 }
@@ -259,8 +259,8 @@ void Arguments::note_device(int type, int ordinal) {
   gpu_ = ordinal;
 }
 
-void Arguments::refuse(std::string complaint) const {
-  throw BadArgument{values_.size(), std::move(complaint)};
+void Arguments::refuse(const std::string& complaint) const {
+  throw BadArgument{values_.size(), complaint};
 }
 
 }  // namespace ws::bindings

@@ -7,6 +7,7 @@
 #include <list>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 #include "bindings/bindings.h"
@@ -23,9 +24,11 @@ struct TensorMapRecipe {
 };
 
 // An argument that cannot be read. Whoever knows its name puts that before the complaint.
-struct BadArgument {
-  size_t index = 0;
-  std::string complaint;
+struct BadArgument : std::runtime_error {
+  BadArgument(size_t index, const std::string& complaint)
+      : std::runtime_error(complaint), index(index) {}
+
+  size_t index;
 };
 
 // Reads arguments, and keeps what they view alive. Throws BadArgument.
@@ -53,7 +56,7 @@ class Arguments {
   lower::Tensor read_numpy(py::handle object);
   lower::Tensor adopt(const DLTensor& tensor, uint64_t flags);
   void note_device(int type, int ordinal);
-  [[noreturn]] void refuse(std::string complaint) const;
+  [[noreturn]] void refuse(const std::string& complaint) const;
 
   std::span<PyObject* const> objects_;
   Memory memory_;

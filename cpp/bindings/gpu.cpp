@@ -80,7 +80,7 @@ py::tuple describe_array(const py::object& array, const std::string& name, bool 
     return py::make_tuple(to_text(tensor->dtype), tensor->dtype.bytes(), numbers(tensor->shape),
                           numbers(tensor->strides), tensor->address, low, high, arguments.gpu());
   } catch (const BadArgument& bad) {
-    throw ArgumentError(format("argument '{}' {}", name, bad.complaint));
+    throw ArgumentError(format("argument '{}' {}", name, bad.what()));
   }
 }
 

@@ -62,7 +62,7 @@ class Launcher {
     try {
       return {objects, memory};
     } catch (const BadArgument& bad) {
-      plan_.signature().refuse(bad.index, bad.complaint);
+      plan_.signature().refuse(bad.index, bad.what());
     }
   }
 

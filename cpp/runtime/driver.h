@@ -23,6 +23,7 @@ namespace ws::runtime {
 // clang-format on
 
 struct Driver {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declarator
 #define WARPSMITH_DECLARE(name) decltype(::name)* name = nullptr;
   WARPSMITH_DRIVER_FUNCTIONS(WARPSMITH_DECLARE)
 #undef WARPSMITH_DECLARE

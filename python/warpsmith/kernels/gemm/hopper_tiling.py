@@ -153,9 +153,10 @@ class _Shape:
         return _slowest(self.waves(t) * tile + once, memory)
 
     def _step(self, t: Tiling) -> float:
-        products = 1.09 * t.m * t.n / 64 + (25 if t.consumers == 1 else 9)
-        if not self.form.fast_accumulation and t.exact_parts > 1:
-            products *= 1.08
+        # Narrow tiles wait for shared memory, not for the tensor cores.
+        products = t.consumers * max(1.09 * t.n, 0.68 * (64 + t.n)) + (25 if t.m == 64 else 9)
+        if not self.form.fast_accumulation:
+            products += 60 * t.exact_parts
         busy = min(math.prod(t.groups(self.m, self.n)) * t.cluster / self.multiprocessors, 1)
         lines = t.m / t.cluster_n, _b_lines(self.form, t.n) / t.cluster_m
         requests = sum(
