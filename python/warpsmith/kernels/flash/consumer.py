@@ -61,8 +61,10 @@ class Consumer:
         self.scores = T.alloc_local((k.rows // 2,), "float32")
         self.weights = T.alloc_local((k.rows // 4,), "uint32")
         self.sums = T.alloc_local((self.size // 2,), "float32")
-        self.softmax = OnlineSoftmax(self.scores, scale)
-        self.turns = Turns(self.slab // 4, schedule.tiling.consumers)
+        # Barrier 0 is the CTA's. Each warpgroup has one for its turns, and one for its softmax.
+        mine, count = self.slab // 4, schedule.tiling.consumers
+        self.turns = Turns(mine, count)
+        self.softmax = OnlineSoftmax(self.scores, scale, barrier=1 + count + mine)
 
     @T.inline
     def run(self) -> None:

@@ -12,7 +12,6 @@ from typing import Any
 
 from warpsmith import T
 
-WARP = T.uint32(0xFFFFFFFF)
 # Weights may grow to 2 ** HEADROOM before a row is rescaled, which float16 holds with ease.
 HEADROOM = 8.0
 
@@ -35,8 +34,8 @@ class OnlineSoftmax:
     shuffles nor a rescaling of the output.
     """
 
-    def __init__(self, scores: Any, scale: Any) -> None:
-        self.scores, self.scale = scores, scale
+    def __init__(self, scores: Any, scale: Any, barrier: Any) -> None:
+        self.scores, self.scale, self.barrier = scores, scale, T.uint32(barrier)
         self.shift = T.alloc_local((2,), "float32")
         self.total = T.alloc_local((2,), "float32")  # of this thread's columns
         self.correction = T.alloc_local((2,), "float32")  # what the old weights have shrunk by
@@ -66,7 +65,11 @@ class OnlineSoftmax:
         for row in T.unroll(2):
             top[row] = fold(T.max, self.scores, row)
         excess = [T.fma(top[row], self.scale, -self.shift[row]) for row in range(2)]
-        self.has_shifted = T.cuda.any_sync(WARP, T.max(*excess) > HEADROOM) != 0
+        # The whole warpgroup must agree, since it will await a product in a branch on this.
+        outgrown = T.max(*excess) > HEADROOM
+        T.ptx["bar.red.or.pred"](self.has_shifted, self.barrier, T.uint32(128), outgrown)
+        # Only a vote shows the assembler that a warp stays together, and keeps its loop uniform.
+        self.has_shifted = T.cuda.any_sync(T.uint32(0xFFFFFFFF), self.has_shifted) != 0
         if self.has_shifted:
             for row in T.unroll(2):
                 shift = T.max(self.shift[row], T.cuda.warp_max(top[row], 4) * self.scale)
