@@ -250,7 +250,10 @@ Expr cast(const Expr& value, DType dtype) {
     if (dtype.is_float()) return make_float(value->float_value, dtype);
     if (auto whole = float_to_int(value->float_value, dtype)) return make_int(*whole, dtype);
   }
-  if (value.op() == Op::Vector) {
+  // One instruction narrows two float32 values, so such a cast stays whole.
+  bool narrows_pairs = from.element() == dtypes::f32 && dtype.is_float() && dtype.bits < 32;
+  if (value.op() == Op::Vector &&
+      (!narrows_pairs || std::all_of(value->args.begin(), value->args.end(), is_constant))) {
     std::vector<Expr> lanes = value->args;
     for (Expr& each : lanes) each = cast(each, dtype.element());
     return make_vector(std::move(lanes));
