@@ -105,7 +105,8 @@ class Writer {
     std::vector<Lanes> operands;
     operands.reserve(sources_.size());
     for (const Access& source : sources_) operands.push_back(read(source, point));
-    return make_vector(plan_.work.compute(arithmetic_, operands));
+    Lanes results = plan_.work.compute(arithmetic_, operands);
+    return plan_.lanes == 1 ? results[0] : make_vector(std::move(results));
   }
 
   void store(const Point& point, const Expr& value) {

@@ -87,7 +87,7 @@ OrReason<SharedMatrix> start_of(const Tile& tile, const Site& site) {
     return decline("reads the 32-, 64- and 128-byte swizzles of mma_shared_layout; {} is {}",
                    tile.name(), layout_of(tile.buffer));
   }
-  SharedMatrix matrix{tile.buffer, *swizzle, true, cast(tile.start(), dtypes::i32)};
+  SharedMatrix matrix{tile.buffer, *swizzle, true, tile.start()};
   if (auto refusal = check_base(matrix, site)) return *refusal;
   return matrix;
 }

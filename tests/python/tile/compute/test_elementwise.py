@@ -131,6 +131,16 @@ def test_a_value_may_be_a_function_of_the_coordinate(workbench):
     ws.assert_structural_equal(bench.kernel, ws.from_source(bench.kernel.script()))
 
 
+def test_vector_dtypes_work_lane_by_lane(workbench, draw):
+    x = draw((1, 8))
+    with workbench(1) as bench:
+        X = bench.local(x)
+        quads = X.view("float32x4")
+        Tx.fma(quads, quads, quads, 1.0)
+    bench.run()
+    assert_array_equal(bench[X], x * x + 1)
+
+
 def test_a_run_time_bias_is_not_dropped(workbench, draw):
     x = draw((1, 4))
     with workbench(1) as bench:

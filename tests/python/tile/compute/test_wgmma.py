@@ -137,12 +137,13 @@ def test_a_narrow_slice_of_a_swizzled_tile(workbench, draw, n, transposed):
     assert products_in(call) == {f"m64n{n}k16.f32.bf16.bf16": 4}
 
 
-def test_run_time_steps_along_k_stay_inside_a_swizzled_line(workbench, draw):
+@pytest.mark.parametrize("index", ["int32", "uint32"])
+def test_run_time_steps_along_k_stay_inside_a_swizzled_line(workbench, draw, index):
     a, b = draw((2, 64, 128), "float16"), draw((16, 128), "float16")
     with workbench(128) as bench:
         A, B, C = staged(bench, a), staged(bench, b), fragment(bench, "D", draw((64, 16)))
-        stage = bench.value(1)
-        with bench.builder.for_(T.serial(8, unroll=False)) as i:
+        stage = bench.value(1, index)
+        with bench.builder.for_(T.serial(8, unroll=False, dtype=index)) as i:
             part = slice(i * 16, i * 16 + 16)
             Tx.wg.gemm_async(C, A[stage, :, part], B[:, part], accum=i > 0)
             finish()
