@@ -15,6 +15,9 @@ from warpsmith.layout import mma_fragment_layout, wgmma_fragment_layout
 TILE_M, TILE_N, TILE_K = 128, 256, 64
 STAGES = 4
 STAGE_BYTES = (TILE_M + TILE_N) * TILE_K * 2
+SUMS = wgmma_fragment_layout("D", (64, TILE_N), "float32")
+WARP_SUMS = mma_fragment_layout("D", (16, TILE_N), "float32")  # one warp's rows of the same
+BOX = mma_fragment_layout("D", (16, 64), "bfloat16")
 
 
 @T.prim_func
@@ -53,28 +56,22 @@ def gemm(
         T.ptx.setmaxnreg.dec.sync.aligned.u32(40)
         if warp == 0 and lane == 0:
             while tiles.valid():
-                row, column = tiles.m_idx * TILE_M, tiles.n_idx * TILE_N
+                m, n = tiles.m_idx * TILE_M, tiles.n_idx * TILE_N
                 for step in range(steps, unroll=False):
                     k = step * TILE_K
                     ring.empty.wait(at.stage, at.phase)
                     ring.full.arrive(at.stage, STAGE_BYTES)
-                    load = T.meta_var(
-                        {"dispatch": "tma_auto", "mbar": ring.full.ptr_to([at.stage])}
-                    )
-                    Tx.copy_async(As[at.stage], A[row : row + TILE_M, k : k + TILE_K], **load)
-                    Tx.copy_async(Bs[at.stage], B[column : column + TILE_N, k : k + TILE_K], **load)
+                    bar = ring.full.ptr_to([at.stage])
+                    Tx.copy_async(As[at.stage], A[m : m + TILE_M, k : k + TILE_K], mbar=bar)
+                    Tx.copy_async(Bs[at.stage], B[n : n + TILE_N, k : k + TILE_K], mbar=bar)
                     at.advance()
                 tiles.next_tile()
     else:
         T.ptx.setmaxnreg.inc.sync.aligned.u32(232)
         top, slab = (warpgroup - 1) * 64, (warpgroup - 1) * 4 + warp
-        sums = T.alloc_local(
-            (64, TILE_N), layout=wgmma_fragment_layout("D", (64, TILE_N), "float32")
-        )
-        warp_sums = sums.view(16, TILE_N, layout=mma_fragment_layout("D", (16, TILE_N), "float32"))
-        rounded = T.alloc_local(
-            (16, 64), "bfloat16", layout=mma_fragment_layout("D", (16, 64), "bfloat16")
-        )
+        sums = T.alloc_local((64, TILE_N), "float32", layout=SUMS)
+        warp_sums = sums.view(16, TILE_N, layout=WARP_SUMS)
+        rounded = T.alloc_local((16, 64), "bfloat16", layout=BOX)
         while tiles.valid():
             last: T.int32 = 0
             for step in range(steps, unroll=False):
@@ -90,7 +87,7 @@ def gemm(
             ring.empty.arrive(last, pred=lane == 0)
 
             for box in T.unroll(TILE_N // 64):
-                row, column = tiles.m_idx * TILE_M + slab * 16, tiles.n_idx * TILE_N + box * 64
+                m, n = tiles.m_idx * TILE_M + slab * 16, tiles.n_idx * TILE_N + box * 64
                 T.ptx.cp.async_.bulk.wait_group.read(1)
                 T.cuda.warp_sync()
                 Tx.warp.cast(rounded, warp_sums[:, box * 64 : box * 64 + 64])
@@ -98,16 +95,11 @@ def gemm(
                 T.ptx["fence.proxy.async.shared::cta"]()
                 T.cuda.warp_sync()
                 if lane == 0:
-                    Tx.copy_async(
-                        C[row : row + 16, column : column + 64],
-                        Cs[slab, box % 2],
-                        dispatch="tma_auto",
-                    )
+                    Tx.copy_async(C[m : m + 16, n : n + 64], Cs[slab, box % 2])
                     T.ptx.cp.async_.bulk.commit_group()
             tiles.next_tile()
-        T.ptx.cp.async_.bulk.wait_group.read(
-            0
-        )  # Shared memory must outlive the stores that read it.
+        # Shared memory must outlive the stores that read it.
+        T.ptx.cp.async_.bulk.wait_group.read(0)
 
 
 if __name__ == "__main__":
