@@ -55,6 +55,7 @@ void deal(Emitter& b, const Sweep& sweep, const Point& origin, const Sweep::Body
 
 layout::Shape shape_of(const ir::Region& region, const Site& site) {
   layout::Shape shape;
+  shape.reserve(region.ranges.size());
   for (const ir::Range& range : region.ranges) shape.push_back(site.facts.simplify(range.extent));
   return shape;
 }

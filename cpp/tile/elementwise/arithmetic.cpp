@@ -56,6 +56,7 @@ Lanes Arithmetic::apply(std::string_view op, const std::vector<Lanes>& operands)
   }
   while (results.size() < count) {
     Lanes arguments;
+    arguments.reserve(operands.size());
     for (const Lanes& operand : operands) arguments.push_back(operand[results.size()]);
     results.push_back(scalar(op, arguments));
   }

@@ -186,6 +186,7 @@ const std::vector<Operation>& elementwise_operations() {
 
 Point Source::follow(const Point& point) const {
   Point result;
+  result.reserve(dims.size());
   for (size_t dim : dims) result.push_back(dim == kBroadcast ? make_int(0) : point[dim]);
   return result;
 }

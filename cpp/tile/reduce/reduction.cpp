@@ -144,6 +144,7 @@ OrReason<Following> kept_dimensions(const Reduction& reduction, bool allow_parti
 
 Point follow(const Following& following, const Point& point) {
   Point result;
+  result.reserve(following.size());
   for (std::optional<size_t> dim : following) result.push_back(dim ? point[*dim] : make_int(0));
   return result;
 }
