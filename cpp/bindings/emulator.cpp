@@ -38,7 +38,7 @@ py::object to_python(const EmulationError& error) {
                                        error.way_out);
 }
 
-void translate_errors(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+void translate_errors(std::exception_ptr thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const EmulationError& error) {

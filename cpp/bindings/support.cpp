@@ -8,7 +8,7 @@ py::object error_class(const char* name) {
   return py::module_::import("warpsmith.errors").attr(name);
 }
 
-void translate_errors(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+void translate_errors(std::exception_ptr thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const CompileError& error) {

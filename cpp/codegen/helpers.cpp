@@ -96,7 +96,7 @@ Helpers::Defined Helpers::define(const Definition& definition, std::string name,
   std::string source = format(" {\n{}}\n", writer.text());
   // Two keys may share a name, as pointers into different spaces do.
   while (!added_.contains(signature + source) && !added_.insert(signature).second) {
-    signature = format("{} {} {}({})", kQualifiers, c_type(result), name += "_", params);
+    signature = format("{} {} {}({})", kQualifiers, c_type(result), name += '_', params);
   }
   add_once(signature + source, signature + source);
   defined.name = std::move(name);

@@ -230,7 +230,7 @@ Buffer map_exprs(const Buffer& buffer, const std::function<Expr(const Expr&)>& c
   auto update = [&](Expr& e) {
     Expr next = change(e);
     changed = changed || !next.same_as(e);
-    e = next;
+    e = std::move(next);
   };
   update(node.data);
   for (Expr& extent : node.shape) update(extent);

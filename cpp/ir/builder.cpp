@@ -122,7 +122,7 @@ void Builder::evaluate(const Expr& value) {
 }
 
 void Builder::ptx(std::string_view spelling, std::vector<ptx::Argument> args, Expr pred) {
-  emit(Instruction{ptx::resolve(spelling, std::move(args), std::move(pred))});
+  emit(Instruction{ptx::resolve(spelling, args, std::move(pred))});
 }
 
 std::vector<Expr> Builder::ids(Ids ids, DType dtype) {
