@@ -68,11 +68,18 @@ Program compile_for(const ir::Function& source, const Target& target) {
   return program;
 }
 
+// Only an `a` target, such as sm_90a, may declare more than 48 KiB statically.
+bool static_shared_fits(const lower::Kernel& kernel, const Target& target) {
+  return kernel.static_shared_bytes <= kMaxStaticSharedBytes ||
+         target.features == Target::Features::specific;
+}
+
 bool runs_on(const Program& program, const Target& target) {
   const lower::Kernel& kernel = program.kernel;
   const auto& cluster = kernel.sizes.cluster;
   return kernel.static_shared_bytes + kernel.dynamic_shared_bytes <=
              target.max_shared_bytes_per_block() &&
+         static_shared_fits(kernel, target) &&
          cluster[0] * cluster[1] * cluster[2] <= target.max_blocks_per_cluster() &&
          std::all_of(program.instructions.begin(), program.instructions.end(),
                      [&](const ir::Stmt& stmt) {
@@ -110,6 +117,12 @@ void check_target(const Program& program, const Target& target, Version isa) {
   }
   if (runs_on(program, target)) return;
   const lower::Kernel& kernel = program.kernel;
+  if (!static_shared_fits(kernel, target)) {
+    throw CompileError(format("static shared memory needs {} bytes, but {} are available on {}",
+                              kernel.static_shared_bytes, kMaxStaticSharedBytes, target),
+                       kernel.function.span)
+        .help("use scope=\"shared.dyn\" or T.SMEMPool, which can have more");
+  }
   int64_t shared = kernel.static_shared_bytes + kernel.dynamic_shared_bytes;
   if (shared > target.max_shared_bytes_per_block()) {
     throw CompileError(

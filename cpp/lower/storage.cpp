@@ -1,4 +1,3 @@
-#include "arch/target.h"
 #include "expr/ops.h"
 #include "ir/pointers.h"
 #include "ir/walk.h"
@@ -52,10 +51,6 @@ void plan_storage(Kernel& kernel) {
     if (buffer->scope == "shared") {
       int64_t& total = kernel.static_shared_bytes;
       total = (total + buffer->align - 1) / buffer->align * buffer->align + bytes;
-      if (total <= kMaxStaticSharedBytes) return;
-      throw CompileError(format("static shared memory needs {} bytes, but {} are available", total,
-                                kMaxStaticSharedBytes))
-          .help("use scope=\"shared.dyn\" or T.SMEMPool, which can have more");
     }
     if (buffer->scope != "shared.dyn") return;
     if (arena) {

@@ -74,7 +74,6 @@ IN_THE_KERNEL = {
     "cannot allocate global": "x = T.alloc_buffer((4,), 'float32')  # here",
     "size of x is not a constant": "x = T.alloc_local((n,), 'float32')  # here",
     "outside r, which has 4": "r: T.f32[4]\nfor i in T.unroll(5):\n    r[i] = A[i]  # here",
-    "65536 bytes, but 49152": "s = T.alloc_shared((16384,), 'float32')  # here",
     "second allocation of dynamic": "s = T.alloc_buffer((4,), scope='shared.dyn')\n"
     "t = T.alloc_buffer((4,), scope='shared.dyn')  # here",
     "shared memory, but A is in global": "T.ptx.st.shared.b32(A.ptr_to([0]), A[1])  # here",
@@ -206,3 +205,16 @@ def test_deep_nesting_is_refused_by_name():
         ws.Builder() as b,
     ):
         nest(b, 0)
+
+
+def test_only_a_specific_target_has_more_than_48_kib_of_static_shared_memory():
+    @T.prim_func
+    def kernel(A: T.Buffer((1,), "int32")):
+        T.device_entry()
+        T.thread_id([1])
+        words = T.alloc_shared((16384,), "int32")
+        T.cuda.atomic_add(words.ptr_to([A[0]]), 1)
+
+    assert ws.compile(kernel, arch="sm_90a").resources.shared_bytes >= 65536
+    with pytest.raises(ws.CompileError, match="65536 bytes, but 49152 are available on sm_90"):
+        ws.compile(kernel, arch="sm_90")
