@@ -34,6 +34,7 @@ std::optional<std::uint32_t> TensorMemory::allocate(std::uint32_t columns, const
   for (std::uint32_t column = 0; column < kColumns; column += columns) {
     if ((allocated_ & span_of(column, columns)).any()) continue;
     allocated_ |= span_of(column, columns);
+    ever_allocated_ |= allocated_;
     allocations_.push_back({column, columns, made_by});
     for (std::uint32_t lane = 0; lane < kLanes; ++lane)
       std::fill_n(cell(lane, column), columns, kGarbage);
@@ -53,6 +54,10 @@ bool TensorMemory::release(std::uint32_t column, std::uint32_t columns) {
 
 bool TensorMemory::is_allocated(std::uint32_t column, std::uint32_t columns) const {
   return column + columns <= kColumns && (span_of(column, columns) & ~allocated_).none();
+}
+
+bool TensorMemory::was_allocated(std::uint32_t column, std::uint32_t columns) const {
+  return column + columns <= kColumns && (span_of(column, columns) & ~ever_allocated_).none();
 }
 
 std::optional<TensorMemory::Trouble> TensorMemory::touch(Observer& observer,

@@ -49,6 +49,8 @@ class TensorMemory {
   bool release(std::uint32_t column, std::uint32_t columns);
   [[nodiscard]] const std::vector<Allocation>& allocations() const { return allocations_; }
   [[nodiscard]] bool is_allocated(std::uint32_t column, std::uint32_t columns) const;
+  /// Whether they are allocated now, or have been and were released.
+  [[nodiscard]] bool was_allocated(std::uint32_t column, std::uint32_t columns) const;
 
   /// The cell, with the rest of its lane after it and the next lane `kColumns` further on.
   std::uint32_t* cell(std::uint32_t lane, std::uint32_t column) {
@@ -69,6 +71,7 @@ class TensorMemory {
   std::vector<std::uint32_t> cells_;
   std::vector<Allocation> allocations_;
   std::bitset<kColumns> allocated_;
+  std::bitset<kColumns> ever_allocated_;
   Shadow shadow_{Shadow::Memory::shared};
 };
 

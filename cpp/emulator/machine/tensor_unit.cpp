@@ -73,8 +73,11 @@ std::uint32_t* TensorAccess::reach(Block& block, const TensorRegion& region, uns
   }
   access_.flags = (access_.flags & ~(Access::reads | Access::writes)) | use;
   // First, because a release that did not wait for this access is the better explanation.
-  if (block.machine.launch.check) check_order(block, region);
-  if (!memory.is_allocated(region.column, region.columns)) {
+  const bool checked = block.machine.launch.check;
+  if (checked) check_order(block, region);
+  // Losing a race with the release is a race, which only a checked launch reports.
+  if (!(checked ? memory.is_allocated(region.column, region.columns)
+                : memory.was_allocated(region.column, region.columns))) {
     refuse(format("not all of which block {} of the cluster has allocated", block.rank));
   }
   return memory.cell(region.lane, region.column);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 import warpsmith as ws
 from warpsmith._core.arch import capability_of
 from warpsmith._core.runtime import TensorMapRecipe
+from warpsmith.errors import EmulationWarning
+
+# Of the accesses out of bounds, only some to tensor memory pass without checks.
+_FOUND_BY_CHECKS = ("race", "async_hazard", "uninitialized", "out_of_bounds")
 
 
 class Gpus:
@@ -79,7 +84,21 @@ class Emulator:
         return EmulatedTensor(np.array(array, order="C"))
 
     def launch(self, executable: ws.Executable, args: Sequence[object]) -> None:
-        executable.emulate(*map(self._on_host, args))
+        """A GPU forgives many TIRx programs a race or a missing fence, so those only warn."""
+        on_host = [self._on_host(arg) for arg in args]
+        held = (arg.array if isinstance(arg, ws.TensorMap) else arg for arg in on_host)
+        inputs = [(array, array.copy()) for array in held if isinstance(array, np.ndarray)]
+        try:
+            executable.emulate(*on_host)
+        except ws.EmulationError as report:
+            if report.kind not in _FOUND_BY_CHECKS:
+                raise
+            for array, before in inputs:
+                array[...] = before
+            executable.emulate(*on_host, check=False)
+            warnings.warn(
+                f"ran again without checks after: {report}", EmulationWarning, stacklevel=2
+            )
 
     def synchronize(self, index: int) -> None:
         """An emulated launch has ended when it returns."""

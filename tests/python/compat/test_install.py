@@ -1,5 +1,6 @@
 """Each test has a process of its own, since `install` changes what `import tvm` means."""
 
+import re
 import subprocess
 import sys
 
@@ -126,3 +127,30 @@ def test_the_launcher_refuses_an_unknown_target(tmp_path):
     result = run(tmp_path, "", "-m", "warpsmith.compat", "--emulate", "h100")
     assert result.returncode == 2
     assert "unknown target 'h100'" in result.stderr
+
+
+RACY_PROGRAM = """
+import numpy as np
+import tvm
+from tvm.script import tirx as T
+
+@T.prim_func
+def kernel(A: T.Buffer((2,), "int32"), at: T.int32):
+    T.device_entry()
+    T.cta_id([2])
+    T.thread_id([1])
+    T.cuda.atomic_add(A.ptr_to([0]), 1)
+    A[at] = 7
+
+a = tvm.runtime.tensor(np.zeros(2, "int32"), tvm.cuda(0))
+module = tvm.compile(kernel, target="cuda")
+module(a, 1)
+print(a.numpy())
+module(a, 2)
+"""
+
+
+def test_a_race_warns_and_takes_effect_once_but_a_stray_store_fails(tmp_path):
+    result = run(tmp_path, RACY_PROGRAM, "-m", "warpsmith.compat", "--emulate", "sm_90a")
+    assert result.stdout == "[2 7]\n"
+    assert re.search(r"(?s)EmulationWarning.* race.*EmulationError.*out_of_bounds", result.stderr)

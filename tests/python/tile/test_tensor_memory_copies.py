@@ -308,3 +308,30 @@ SWIZZLED = mma_shared_layout("float16", 3, (128, 64))
 def test_a_copy_that_no_descriptor_describes_is_refused(shared, options, message):
     with pytest.raises(ws.CompileError, match=message):
         ws.compile(from_shared((128, 64), "float16", None, shared, **options), arch="sm_100a")
+
+
+def test_without_checks_a_warp_gets_its_own_lanes_even_of_freed_columns():
+    @T.prim_func
+    def kernel(out: T.Buffer((128,), "uint32")):
+        T.device_entry()
+        thread = T.thread_id([128])
+        pool = T.SMEMPool()
+        tmem = T.TMEMPool(pool, 32)
+        pool.commit()
+        tmem.commit()
+        synchronize()
+        T.ptx.tcgen05.st.sync.aligned["32x32b.x1.b32"](tmem.addr, T.uint32(thread))
+        T.ptx.tcgen05.wait__st.sync.aligned()
+        synchronize()
+        tmem.dealloc()
+        synchronize()
+        word: T.uint32
+        T.ptx.tcgen05.ld.sync.aligned["32x32b.x1.b32"](word, tmem.addr)
+        T.ptx.tcgen05.wait__ld.sync.aligned()
+        out[thread] = word
+
+    exe, out = ws.compile(kernel, arch="sm_100a"), np.zeros(128, "uint32")
+    with pytest.raises(ws.EmulationError, match="may touch only lanes"):
+        exe.emulate(out)
+    exe.emulate(out, check=False)
+    np.testing.assert_array_equal(out, np.arange(128))

@@ -64,6 +64,8 @@ struct Transfer {
     region.lanes = shape->lanes;
     region.columns = shape->columns * repeats * (halves ? 2 : 1);
     const std::uint32_t own = warp.index() % 4 * kWarpSize;
+    // The manual forbids naming another quarter. Programs that do so count on getting their own.
+    if (!warp.state().machine.launch.check) region.lane = own + region.lane % kWarpSize;
     if (region.lane < own || region.lane + region.lanes > own + kWarpSize) {
       throw Fault(FaultKind::out_of_bounds,
                   format("uses {}, but warp {} of a warpgroup may touch only lanes {}-{}", region,
