@@ -103,7 +103,8 @@ class SMEMPool:
         self.max_offset = max(self.max_offset, self.offset)
         if self._committed is not None and self.offset > self._committed:
             raise CompileError(
-                f"this needs {self.offset} bytes, but the pool was committed with {self._committed}",
+                f"this needs {self.offset} bytes, "
+                f"but the pool was committed with {self._committed}",
                 help="call commit() after the last allocation",
             )
 
@@ -175,7 +176,8 @@ class TMEMPool:
         shape = _extents(shape)
         if len(shape) not in (2, 3) or shape[-1] % constant(sf_reuse, "sf_reuse", 1):
             raise CompileError(
-                f"scale factors have the shape ([stages,] rows, scales * {sf_reuse}), not {tuple(shape)}"
+                f"scale factors have the shape ([stages,] rows, scales * {sf_reuse}), "
+                f"not {tuple(shape)}"
             )
         *stages, rows, columns = shape
         layout = layouts.sf_tmem_layout(rows, columns // sf_reuse, sf_per_mma, sf_reuse, *stages)
@@ -184,14 +186,14 @@ class TMEMPool:
     def alloc_tcgen05_mma_A(
         self, shape: Any, dtype: Any = "bfloat16", *, cols: int | None = None, **mma: Any
     ) -> Buffer:
-        """The left operand of an MMA. `M=`, `cta_group=` and `ws=` are `tmem_mma_operand_layout`'s."""
+        """The left operand of an MMA. `mma` is `M=`, `cta_group=` and `ws=`, as for its layout."""
         layout = layouts.tmem_mma_operand_layout("A", _extents(shape), dtype, **mma)
         return self.alloc(shape, dtype, layout=layout, cols=cols)
 
     def alloc_tcgen05_mma_D(
         self, shape: Any, dtype: Any = "float32", *, cols: int | None = None, **mma: Any
     ) -> Buffer:
-        """An accumulator. `M=`, `cta_group=`, `ws=` and `group=` are `tmem_mma_operand_layout`'s."""
+        """An accumulator. `mma` is `M=`, `cta_group=`, `ws=` and `group=`, as for its layout."""
         layout = layouts.tmem_mma_operand_layout("D", _extents(shape), dtype, **mma)
         return self.alloc(shape, dtype, layout=layout, cols=cols)
 
@@ -202,7 +204,8 @@ class TMEMPool:
         self.offset = constant(col, "a pool's column")
         if self.offset > self.total_cols:
             raise CompileError(
-                f"this needs {self.offset} columns of tensor memory, but the pool has {self.total_cols}"
+                f"this needs {self.offset} columns of tensor memory, "
+                f"but the pool has {self.total_cols}"
             )
 
     def commit(self) -> None:
