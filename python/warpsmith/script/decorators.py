@@ -117,6 +117,7 @@ def jit(
 class Inline:
     """A function of the kernel language, whose body is expanded at each call."""
 
+    @hides_internal_frames
     def __init__(self, function: _Function) -> None:
         self._definition = Definition.of(function)
         functools.update_wrapper(self, function)
@@ -128,7 +129,6 @@ class Inline:
         expand_inline(self._definition, args, named)
 
 
-@hides_internal_frames
 def inline(function: _Function) -> Inline:
     """Makes a function or method whose body is in the kernel language."""
     return Inline(function)
