@@ -1,5 +1,7 @@
 """The smallest useful kernel, for the costs of compiling and launching."""
 
+from __future__ import annotations
+
 from warpsmith import T
 
 

@@ -286,7 +286,6 @@ def hopper_matmul(
     else:
         if tiling.moves_registers:
             T.ptx.setmaxnreg.inc.sync.aligned.u32(240)
-        product.prefetch_scales()
         sums = T.alloc_local((tiling.n // 2,), "float32")
         for group in range(cta // tiling.cluster, schedule.groups, clusters, unroll=False):
             if form.fast_accumulation:

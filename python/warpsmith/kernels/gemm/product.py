@@ -94,12 +94,6 @@ class Product:
             )
         self.scale_a, self.scale_b = vector(scale_a), vector(scale_b)
 
-    def prefetch_scales(self) -> None:
-        """Spares the first epilogue a wait for memory."""
-        for vector in (self.scale_a, self.scale_b):
-            if vector is not None:
-                T.evaluate(T.ptx.prefetch.global_.L1(vector.ptr_to([0])))
-
     @T.inline
     def scale(self, sums: Any, first: Any, quads: int, row: Any, column: Any) -> None:
         """Scales the quads from `sums[first]` on, of which the first is at (row, column)."""
