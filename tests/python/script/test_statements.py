@@ -228,7 +228,7 @@ def test_the_host_section_computes_values_for_the_kernel(device):
         power = 1
         while power < limit:
             power *= 2
-        half = n // 2  # noqa: F821
+        half = n // 2
         T.device_entry()
         tx = T.thread_id([half])
         power += tx
