@@ -52,7 +52,7 @@ Candidates named_or_automatic(const Call& call, Candidates candidates) {
   }
   Names names;
   for (const Variant* variant : candidates) names.push_back(variant->name);
-  std::string name = dispatch.text();
+  const std::string& name = dispatch.text();
   for (const Variant* variant : candidates) {
     if (variant->name == name) return {variant};
   }
