@@ -23,7 +23,7 @@ def modules() -> dict[str, _Members]:
         "lang.warp_role": _some(lang, "WarpRole WarpgroupRole"),
     }
     scale_layouts = _some(layout, "sf_smem_layout sf_tmem_layout")
-    backend = {
+    backend: dict[str, _Members] = {
         **library,
         "op": {"cuda_func_call": cuda.func_call},
         "tile_primitive.gemm_async": scale_layouts,

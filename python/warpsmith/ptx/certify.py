@@ -73,7 +73,7 @@ def plan(entries: Iterable[Entry], sample: int | None = None, seed: int = 0) -> 
             items = [items[i] for i in sorted(rng.sample(range(len(items)), sample))]
         return [make() for make in items]
 
-    batches = []
+    batches: list[Batch] = []
     for entry in entries:
         # Entries do not share a program: a neighbour can hide a fault, as a 64-bit cvta does that
         # of a 32-bit one.
