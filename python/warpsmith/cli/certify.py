@@ -44,7 +44,11 @@ def run(options: argparse.Namespace) -> int:
             f"warpsmith: cannot keep progress: {error}; set WARPSMITH_CACHE_DIR"
         ) from None
 
-    with Progress(console=Console(stderr=True), transient=True) as progress:
+    version = nvrtc.version()
+    console = Console(stderr=True)
+    if version < (13, 4):
+        console.print("warpsmith: an NVRTC before 13.4 may crash on a few forms; see docs/ptx.md")
+    with Progress(console=console, transient=True) as progress:
         task = progress.add_task("certifying", total=None)
         batches = certify.plan(entries, options.sample, options.seed)
         progress.update(task, total=sum(len(batch.cases) for batch in batches))
@@ -57,7 +61,6 @@ def run(options: argparse.Namespace) -> int:
 
     for failure in report.failures:
         print(failure)
-    version = nvrtc.version()
     print(f"NVRTC {version[0]}.{version[1]}, {len(entries):,} entries")
     print(f"assembled {report.assembled:,} helpers, with {len(report.opcodes):,} distinct opcodes")
     print(f"refused   {report.refused:,} illegal forms, as the table does")
