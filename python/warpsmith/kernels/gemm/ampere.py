@@ -74,7 +74,7 @@ def ampere_matmul(
     *,
     form: T.constexpr,
     tile: T.constexpr,
-):
+) -> None:
     """One CTA for each square of `tile` rows and columns, 64 or 128."""
     product = Product(form, a, b, c, alpha, scale_a, scale_b)
     tiles_m: T.let = T.ceildiv(product.m, tile)

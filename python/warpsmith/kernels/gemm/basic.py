@@ -53,7 +53,7 @@ def gemm(
     B: T.Buffer(("n", "k"), "bfloat16"),
     C: T.Buffer(("m", "n"), "bfloat16"),
     multiprocessors: T.int32,
-):
+) -> None:
     """C = A @ B.T, where k and n are multiples of 8."""
     map_a: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)
     map_b: T.let[T.TensorMap()] = T.tvm_stack_alloca("tensormap", 1)

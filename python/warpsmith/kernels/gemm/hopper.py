@@ -224,7 +224,7 @@ def hopper_matmul(
     *,
     form: T.constexpr,
     tiling: T.constexpr,
-):
+) -> None:
     """Runs `clusters` clusters. With split K there is one for each tile, and a step per CTA."""
     product = Product(form, a, b, c, alpha, scale_a, scale_b)
     tile_a = Operand(form, tiling.m, form.a_k_major, tiling.cluster_n, tiling.stream_a)

@@ -29,7 +29,7 @@ def repack(
     y_dtype: T.constexpr,
     transpose: T.constexpr,
     turns: T.constexpr,
-):
+) -> None:
     """Copies X, or its transpose, to the start of Y's rows, and fills the rest with zeros.
 
     A thread makes 16 bytes of Y. Neighbouring threads go along Y's rows unless the copy `turns`
