@@ -31,8 +31,7 @@ DLDataType to_dlpack(DType dtype) {
 template <typename Managed>
 Managed* exported(const DeviceArray& array) {
   auto* owner = new DeviceArray(array);
-  auto* managed = new Managed{};
-  managed->dl_tensor = owner->view();
+  auto* managed = new Managed{.dl_tensor = owner->view()};
   managed->manager_ctx = owner;
   managed->deleter = [](Managed* self) {
     delete static_cast<DeviceArray*>(self->manager_ctx);

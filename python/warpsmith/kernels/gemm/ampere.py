@@ -9,6 +9,7 @@ from typing import Any
 
 from warpsmith import T
 from warpsmith.kernels.gemm.product import LINE, Form, Product, registers, tile_at
+from warpsmith.lang import SMEMPool
 
 THREADS = 128
 STAGES = 3  # of a 128 x 128 tile they take 96 KiB, and the smallest of these GPUs allows 99
@@ -86,7 +87,7 @@ def ampere_matmul(
     thread = T.thread_id([THREADS])
     warp = T.warp_id([4])
     lane = T.lane_id([32])
-    pool = T.SMEMPool()
+    pool = SMEMPool()
     tile_a = Operand(pool, form, product.A, 1, form.a_k_major, tile)
     tile_b = Operand(pool, form, product.B, 0, form.b_k_major, tile)
     pool.commit()

@@ -48,7 +48,14 @@ class StagedEpilogue(DirectEpilogue):
     """
 
     def __init__(
-        self, pool: Any, product: Product, tiling: Tiling, slab: Any, lane: Any, map_c: Any, map_rest: Any
+        self,
+        pool: Any,
+        product: Product,
+        tiling: Tiling,
+        slab: Any,
+        lane: Any,
+        map_c: Any,
+        map_rest: Any,
     ) -> None:
         super().__init__(product, tiling, slab, lane)
         self.map_c, self.map_rest = map_c, map_rest
@@ -118,7 +125,9 @@ class StagedEpilogue(DirectEpilogue):
         T.cuda.warp_sync()
         if self.lane == 0:
             source = self.staging.ptr_to([self.slab, slot, 0])
-            T.ptx[TMA_STORE](T.address_of(tensor_map), self.corner[1] + 64 * box, self.corner[0], source)
+            T.ptx[TMA_STORE](
+                T.address_of(tensor_map), self.corner[1] + 64 * box, self.corner[0], source
+            )
             T.ptx.cp.async_.bulk.commit_group()
 
 
