@@ -40,7 +40,7 @@ py::object to_python(const EmulationError& error) {
 
 void translate_errors(std::exception_ptr thrown) {
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const EmulationError& error) {
     py::set_error(from_errors("EmulationError"), to_python(error));
   }

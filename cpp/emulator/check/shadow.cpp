@@ -222,7 +222,7 @@ Shadow::Page& Shadow::page_at(std::uint64_t offset) {
 
 std::optional<Finding> Shadow::touch(Observer& observer, std::uint64_t offset, std::uint64_t size,
                                      bool same_value) {
-  std::optional<Finding> uninitialized;
+  std::optional<std::uint64_t> first_unwritten;
   Finding finding;
   const int cell_bits = std::countr_zero(offset | size | kPageBytes);
   for (const std::uint64_t end = offset + size; offset < end;) {
@@ -234,12 +234,11 @@ std::optional<Finding> Shadow::touch(Observer& observer, std::uint64_t offset, s
       if (cell.touch(same_value, finding)) continue;
       finding.offset = offset;
       if (finding.kind != Finding::Kind::uninitialized) return finding;
-      if (!uninitialized) uninitialized = finding;
+      if (!first_unwritten) first_unwritten = offset;
     }
   }
-  // Copying the empty optional instead was measured to double the cost of an access.
-  if (!uninitialized) return std::nullopt;
-  return *uninitialized;
+  if (!first_unwritten) return std::nullopt;
+  return Finding{Finding::Kind::uninitialized, *first_unwritten};
 }
 
 }  // namespace ws::emulator

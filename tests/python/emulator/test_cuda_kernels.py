@@ -203,3 +203,47 @@ def test_a_fault_in_a_device_function_is_reported_at_the_kernel_s_line():
         "/größe.py",
         70,
     )
+
+
+def test_an_mbarrier_can_track_cp_async(run):
+    body = """
+        __shared__ long long barrier;
+        __shared__ int tile[64];
+        unsigned full = __cvta_generic_to_shared(&barrier), mine = __cvta_generic_to_shared(tile + t);
+        if (t == 0) asm volatile("mbarrier.init.shared.b64 [%0], 64;" ::"r"(full));
+        out[t] = t;
+        __syncthreads();
+        asm volatile("{.reg .pred p; cp.async.ca.shared.global [%1], [%2], 4;"
+                     "cp.async.mbarrier.arrive.shared.b64 [%0]; mbarrier.arrive.shared.b64 _, [%0];"
+                     "L: mbarrier.test_wait.parity.shared.b64 p, [%0], 0; @!p bra L;}"
+                     ::"r"(full), "r"(mine), "l"(out + t) : "memory");
+        out[t] = tile[63 - t];"""
+    assert run(body, 64, block=(64,)) == [*range(63, -1, -1)]
+
+
+def test_a_kernel_can_edit_a_tensor_map(device):
+    source = r"""
+    struct alignas(64) Map { int words[32]; };
+    extern "C" __global__ void k(const __grid_constant__ Map given, Map* edited, int* other) {
+        __shared__ alignas(128) int map[32], tile[32];
+        unsigned at = __cvta_generic_to_shared(map);
+        map[threadIdx.x] = given.words[threadIdx.x];
+        tile[threadIdx.x] = threadIdx.x + 1;
+        __syncwarp();
+        if (threadIdx.x == 0)
+            asm volatile("tensormap.replace.tile.global_address.shared::cta.b1024.b64 [%0], %1;"
+                         "tensormap.replace.tile.global_dim.shared::cta.b1024.b32 [%0], 0, 20;"
+                         ::"r"(at), "l"(other) : "memory");
+        asm volatile("bar.warp.sync -1; tensormap.cp_fenceproxy.global.shared::cta"
+                     ".tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;"
+                     "fence.proxy.tensormap::generic.acquire.gpu [%0], 128;"
+                     "fence.proxy.async; bar.warp.sync -1;" ::"l"(edited), "r"(at) : "memory");
+        if (threadIdx.x == 0)
+            asm volatile("cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%0, {0}], [%1];"
+                         "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
+                         ::"l"(edited), "r"(unsigned(__cvta_generic_to_shared(tile))) : "memory");
+    }"""
+    first, edited, other = (np.zeros(32, "int32") for _ in range(3))
+    arguments = [ws.TensorMap(first, (32,)), edited, other]
+    device.run_cuda(source, "k", arguments, arch="sm_90a", block=(32,))
+    assert (other.tolist(), first.any()) == ([*range(1, 21), *[0] * 12], False)
