@@ -212,7 +212,7 @@ Execute decode_wgmma_order(Decoder& in) {
   if (in.mnemonic() == "wgmma.fence")
     return [](Warp& warp, LaneMask) { fence_wgmma(warp.state()); };
   if (in.mnemonic() == "wgmma.commit_group") {
-    return [](Warp& warp, LaneMask) { warp.state().wgmma.queue.commit(lane_bit(0)); };
+    return [](Warp& warp, LaneMask) { commit_wgmma(warp.state()); };
   }
   const std::uint64_t pending = in.immediate();
   return [=](Warp& warp, LaneMask) { wait_for_wgmma(warp.state(), pending); };

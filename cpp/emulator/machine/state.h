@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -68,6 +69,8 @@ struct WgmmaState {
   /// writes that follow a wait count as unfenced.
   bool waited_since_fence = false;
   std::vector<bool> written_since_wait;
+  /// The wgmma instructions that another warp of the warpgroup has run and this one has not.
+  std::list<Pc> owed;
 };
 
 struct WarpState {

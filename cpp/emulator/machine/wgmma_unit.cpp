@@ -21,6 +21,22 @@ std::span<const std::unique_ptr<WarpState>> warpgroup_of(const WarpState& state)
   return std::span(state.block.warps).subspan(first, kWarpsPerWarpgroup);
 }
 
+// Only a warning, since hardware has been seen to run such kernels correctly.
+void check_warpgroup_agrees(WarpState& state) {
+  const auto warps = warpgroup_of(state);
+  if (!state.machine.launch.check) return;
+  std::list<Pc>& owed = state.wgmma.owed;
+  if (owed.empty()) {
+    for (const auto& warp : warps) warp->wgmma.owed.push_back(state.flow.pc());
+  }
+  if (owed.front() != state.flow.pc()) {
+    state.warp.warn(
+        "the four warps of a warpgroup must run the same wgmma instructions, but another ran a "
+        "different one here");
+  }
+  owed.pop_front();
+}
+
 [[noreturn]] void report_in_flight(WarpState& state, const Loan& loan, std::string_view verb) {
   const std::string_view what = loan.read_only ? "an operand" : "an accumulator";
   EmulationError error = blame(
@@ -64,7 +80,7 @@ void issue_wgmma(Warp& warp, std::span<const Slot> accumulators, std::span<const
                  AsyncWork work) {
   WarpState& state = warp.state();
   WgmmaState& wgmma = state.wgmma;
-  warpgroup_of(state);
+  check_warpgroup_agrees(state);
   if (state.machine.launch.check) {
     check_fenced(state, accumulators);
     check_fenced(state, inputs);
@@ -86,7 +102,13 @@ void issue_wgmma(Warp& warp, std::span<const Slot> accumulators, std::span<const
       });
 }
 
+void commit_wgmma(WarpState& state) {
+  check_warpgroup_agrees(state);
+  state.wgmma.queue.commit(lane_bit(0));
+}
+
 void fence_wgmma(WarpState& state) {
+  check_warpgroup_agrees(state);
   state.wgmma.ever_fenced = true;
   state.wgmma.waited_since_fence = false;
 }
@@ -95,6 +117,7 @@ void fence_wgmma(WarpState& state) {
 // operands on behalf of all four warps, as pipelines do.
 void wait_for_wgmma(WarpState& state, std::uint64_t pending_groups) {
   WgmmaState& wgmma = state.wgmma;
+  check_warpgroup_agrees(state);
   const Time due = wgmma.queue.due(lane_bit(0), pending_groups)[0];
   if (due == 0) return;
   const auto warps = warpgroup_of(state);

@@ -8,6 +8,7 @@
 namespace ws::emulator {
 
 void fence_wgmma(WarpState& state);
+void commit_wgmma(WarpState& state);
 void wait_for_wgmma(WarpState& state, std::uint64_t pending_groups);
 
 inline bool watches_registers(const WgmmaState& wgmma) {

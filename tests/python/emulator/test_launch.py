@@ -107,6 +107,13 @@ def test_a_fault_names_its_cause_and_its_ptx_line(body, kind, words):
     assert words in str(error)
 
 
+def test_warps_of_a_warpgroup_at_different_wgmma_instructions_draw_a_warning():
+    wait = "wgmma.wait_group.sync.aligned 0;"
+    ptx = module(f"setp.lt.u32 %p, %t, 32; @%p {wait} @!%p {wait}")
+    with pytest.warns(ws.emulator.EmulationWarning, match="four warps"):
+        ws.emulator.launch(ptx, "k", [np.zeros(1)])
+
+
 def test_endless_recursion_is_a_fault():
     assert "1024 calls deep" in str(fault(module("call f;", head=".func f() { call f; }")))
 
