@@ -167,7 +167,8 @@ class Scheduler {
     busy_ |= steps == budget;
     ran_ |= steps != 0;
     count_steps(steps + 1);
-    if ((state.block.steps += steps) > machine_.launch.max_steps) {
+    state.block.steps += steps;
+    if (state.block.steps > machine_.launch.max_steps) {
       EmulationError error = stuck_error(
           machine_, FaultKind::step_limit,
           format("a block has passed the limit of {} steps", machine_.launch.max_steps));

@@ -280,9 +280,9 @@ class Parser {
         statement.operands.push_back(parse_operand(lexer_, word.starts_with("call")));
       } while (lexer_.accept(","));
     }
-    const char* end = lexer_.peek().text.data();
+    const Token semicolon = lexer_.peek();
     lexer_.expect(";");
-    statement.text = {first.text.data(), end};
+    statement.text = {first.text.begin(), semicolon.text.begin()};
     function.statements.push_back(std::move(statement));
   }
 
