@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import warpsmith as ws
+from warpsmith._core.support import Span
 from warpsmith.script.decorators import Jit
 
 _STAGES: dict[str, Callable[[ws.Executable], object]] = {
@@ -86,11 +87,11 @@ def _load(place: str, constants: dict[str, Any]) -> ws.PrimFunc:
     if not Path(file).is_file():
         raise ws.ArgumentError(f"there is no file {file}")
     sys.path.insert(0, str(Path(file).parent))  # As for `python FILE.py`.
-    kernels = {
-        key: value
-        for key, value in runpy.run_path(file).items()
-        if isinstance(value, ws.PrimFunc | Jit)
-    }
+    try:
+        names = runpy.run_path(file)
+    except SyntaxError as error:
+        raise ws.CompileError(error.msg, Span(file, error.lineno or 1)) from None
+    kernels = {key: value for key, value in names.items() if isinstance(value, ws.PrimFunc | Jit)}
     if not name and len(kernels) == 1:
         [name] = kernels
     if name not in kernels:

@@ -71,3 +71,9 @@ def test_an_assembler_warning_names_the_python_line(file, capsys):
 def test_a_wrong_name_gets_a_plain_message(file, suffix, cause, capsys):
     assert main(["show", f"{file}{suffix}"]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_a_file_that_is_not_python_is_reported_at_its_line(file, capsys):
+    file.write_text("x = 1\ndef (:\n")
+    assert main(["show", str(file)]) == 1
+    assert f"{file}:2:" in capsys.readouterr().err
