@@ -57,6 +57,7 @@ IN_THE_KERNEL = {
     "cannot compare int32 with uint32": "if n < T.uint32(tx):  # here\n    pass",
     "ambiguous on int32": "B[0, 0] = n / 2  # here",
     "bit operations take integers": "A[0] = A[1] & 1  # here",
+    "use T's functions, such as T.pow": "A[0] = A[1] ** 2  # here",
     "take bools": "B[0, 0] = n and tx  # here",
     "300 does not fit in uint8": "x: T.uint8 = 300  # here",
     "32 bits are not 64": "x = T.reinterpret('uint64', A[0])  # here",

@@ -10,6 +10,7 @@ from warpsmith.errors import CompileError
 from warpsmith.script.builder import is_library
 
 _MAX_NOTES = 6
+_EXPR = "'warpsmith._core.expr.Expr'"
 
 
 def _cause_of(error: Exception) -> CompileError:
@@ -20,6 +21,9 @@ def _cause_of(error: Exception) -> CompileError:
     if isinstance(error, TypeError) and "incompatible function arguments" in str(error):
         given = str(error).rpartition("Invoked with: ")[2]
         return CompileError(f"these arguments have the wrong types: {given[:200]}")
+    if isinstance(error, TypeError) and _EXPR in str(error):
+        cause = str(error).replace(_EXPR, "a run-time value")
+        return CompileError(cause, help="use T's functions, such as T.pow, T.abs and T.cast")
     way_out = ""
     if isinstance(error, AttributeError) and error.name:
         guesses = difflib.get_close_matches(error.name, dir(error.obj), n=1)

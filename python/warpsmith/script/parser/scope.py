@@ -60,10 +60,10 @@ class Scope(dict[str, Any]):
     def declare(self, name: str, value: Any, span: Span) -> None:
         if name in self._values and self._values[name] is not value and name != "_":
             raise CompileError(
-                f"{name} is already declared in this block, and is not a mutable scalar",
+                f"{name} is already declared in this block",
                 span,
                 notes=[f"it was declared on line {self._declared_at[name].line}"],
-                help=f"use another name, or declare a scalar with `{name}: T.int32 = ...`",
+                help="use another name; only a mutable scalar can be assigned again, with a plain `=`",
             )
         scope: Scope | None = self
         while scope is not None and name not in scope._values:
