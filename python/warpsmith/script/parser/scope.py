@@ -63,7 +63,7 @@ class Scope(dict[str, Any]):
                 f"{name} is already declared in this block",
                 span,
                 notes=[f"it was declared on line {self._declared_at[name].line}"],
-                help="use another name; only a mutable scalar can be assigned again, with a plain `=`",
+                help="use another name; only a mutable scalar can be assigned again, with `=`",
             )
         scope: Scope | None = self
         while scope is not None and name not in scope._values:
