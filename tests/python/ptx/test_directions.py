@@ -8,14 +8,12 @@ operand is written, or that its old value is read.
 import collections
 import itertools
 import re
-import subprocess
-import tempfile
 
 import pytest
-from cuda import pathfinder
 
 from warpsmith import nvrtc, ptx
 from warpsmith._core.ptx import Form
+from warpsmith.sass import disassemble
 
 # For each type of register: how to make it from `seed`, and to fold it into `word`. Both are .b32.
 REGISTERS = {
@@ -76,13 +74,8 @@ def registers_of(form):
         first += place.lanes if operand.kind != "imm" else 0
 
 
-def disassemble(cubin):
-    """The SASS of each kernel, by name."""
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(cubin)
-        file.flush()
-        command = [pathfinder.find_nvidia_binary_utility("nvdisasm"), "--print-code", file.name]
-        _, *pieces = re.split(r"(?m)^\.text\.(\w+):", subprocess.check_output(command, text=True))
+def sass_by_kernel(cubin):
+    _, *pieces = re.split(r"(?m)^\.text\.(\w+):", disassemble(cubin))
     return dict(zip(pieces[::2], pieces[1::2], strict=True))
 
 
@@ -102,7 +95,7 @@ def ask_assembler(questions):
     for arch, asked in by_arch.items():
         source = "".join(probe(*question, markers[question]) for question in asked)
         cubin = nvrtc.compile_cubin(source, arch, cache=False)
-        sass = disassemble(cubin)
+        sass = sass_by_kernel(cubin)
         answers |= {question: is_live(markers[question], cubin, sass) for question in asked}
     return answers
 
