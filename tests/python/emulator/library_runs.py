@@ -4,8 +4,8 @@ import numpy as np
 
 from warpsmith import T
 from warpsmith.kernels import Attention, Matmul
-from warpsmith.kernels.attention import tiling as attention_tiling
-from warpsmith.kernels.attention.sm90 import AttentionConfig
+from warpsmith.kernels.attention.sm90 import tiling as attention_tiling
+from warpsmith.kernels.attention.sm90.kernel import AttentionConfig
 from warpsmith.kernels.gemm import basic, sm80
 from warpsmith.kernels.gemm.matmul import MatmulConfig
 from warpsmith.kernels.gemm.sm90.split_k import reduce_split_k

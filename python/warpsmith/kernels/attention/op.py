@@ -7,11 +7,10 @@ from typing import Any
 
 from warpsmith import PrimFunc
 from warpsmith.errors import ArgumentError
-from warpsmith.kernels.attention.sm90 import AttentionConfig, sm90_attention
-from warpsmith.kernels.attention.tiling import ranked_tilings
-from warpsmith.kernels.rows.vectors import has_whole_vectors
+from warpsmith.kernels.attention import checks
+from warpsmith.kernels.attention.sm90.kernel import AttentionConfig, sm90_attention
+from warpsmith.kernels.attention.sm90.tiling import ranked_tilings
 from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Runner, Shaped
-
 
 class Attention(Op[AttentionConfig]):
     """The operator of `attention`. Its operands are `q`, `k`, `v` and the number `scale`.
@@ -27,32 +26,14 @@ class Attention(Op[AttentionConfig]):
         self.causal = causal
 
     def infer(self, q: Shaped, k: Shaped, v: Shaped, scale: float) -> tuple[ArraySpec]:
-        if not q.dtype == k.dtype == v.dtype or q.dtype not in ("bfloat16", "float16"):
-            raise ArgumentError(
-                "attention: 'q', 'k' and 'v' must all hold bfloat16 or all float16, "
-                f"but hold {q.dtype}, {k.dtype} and {v.dtype}"
-            )
-        are_4d = len(q.shape) == len(k.shape) == 4
-        if not are_4d or k.shape != v.shape or q.shape[::3] != k.shape[::3]:
-            raise ArgumentError(
-                "attention: 'q' must be (batch, heads, length, head_dim), and 'k' and 'v' both "
-                f"(batch, kv_heads, kv_length, head_dim), but they are {q.shape}, {k.shape} and "
-                f"{v.shape}"
-            )
+        checks.check_qkv(self.name, q, k, v)
         if q.shape[3] not in (64, 128):
             raise ArgumentError(f"attention: head_dim must be 64 or 128, not {q.shape[3]}")
-        if 0 not in q.shape:
-            if 0 in k.shape:
-                raise ArgumentError(
-                    f"attention: 'k' has shape {k.shape}, and so no key for a query to see"
-                )
-            if q.shape[1] % k.shape[1]:
-                raise ArgumentError(
-                    f"attention: the {q.shape[1]} heads of 'q' cannot share the {k.shape[1]} of "
-                    "'k' evenly"
-                )
-        if scale != 0:
-            _checked_scale(scale)
+        if 0 not in q.shape and 0 in k.shape:
+            raise ArgumentError(
+                f"attention: 'k' has shape {k.shape}, and so no key for a query to see"
+            )
+        checks.check_numbers(self.name, scale, None, None, None)
         return (ArraySpec(q.shape, q.dtype),)
 
     def configs(
@@ -64,13 +45,7 @@ class Attention(Op[AttentionConfig]):
         scale: float,
         out: ArrayInfo,
     ) -> Iterator[AttentionConfig]:
-        for name, x in ("q", q), ("k", k), ("v", v), ("out", out):
-            if not has_whole_vectors(x, 8) or min(x.strides) < 0:
-                raise ArgumentError(
-                    f"attention: the rows of '{name}' must be contiguous and start at multiples of "
-                    f"16 bytes, in rising order, but its strides are {x.strides} and its address "
-                    f"is {x.address:#x}: pass a contiguous copy"
-                )
+        checks.check_rows(self.name, q=q, k=k, v=v, out=out)
         _, heads, length, head_dim = q.shape
         group = heads // k.shape[1]
         # Short heads that share their keys can share a tile too, unless a mask tells them apart.
@@ -85,12 +60,6 @@ class Attention(Op[AttentionConfig]):
 
     def build(self, config: AttentionConfig) -> PrimFunc:
         return sm90_attention.specialize(config=config)
-
-
-def _checked_scale(scale: float) -> float:
-    if not 1e-38 <= float(scale) <= 1e38:  # The kernel computes with a float32.
-        raise ArgumentError(f"attention: 'scale' must be positive, 1e-38 to 1e38, not {scale}")
-    return float(scale)
 
 
 _RUNNERS = {causal: Runner(Attention(causal)) for causal in (False, True)}
@@ -114,5 +83,5 @@ def attention(
     If `causal`, query i sees the keys 0 to i. The result goes to `out`, or to a new array of `q`'s
     framework. With `emulate="sm_90a"`, NumPy arrays go through the emulator.
     """
-    number = 0.0 if scale is None else _checked_scale(scale)
+    number = checks.number_operands("attention", scale, None, None)[0]
     return _RUNNERS[bool(causal)](q, k, v, number, out=out, emulate=emulate)

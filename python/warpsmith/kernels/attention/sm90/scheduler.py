@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from warpsmith import T
-from warpsmith.kernels.attention.tiling import Tiling
+from warpsmith.kernels.attention.sm90.tiling import Tiling
 from warpsmith.lang.types import Buffer, Expr, Int
 
 

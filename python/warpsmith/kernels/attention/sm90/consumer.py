@@ -9,9 +9,9 @@ rotation (ping-pong), so that one's exponentials overlap another's MMAs.
 from __future__ import annotations
 
 from warpsmith import T
-from warpsmith.kernels.attention.epilogue import Epilogue
-from warpsmith.kernels.attention.scheduler import TileScheduler
-from warpsmith.kernels.attention.softmax import OnlineSoftmax
+from warpsmith.kernels.attention.sm90.epilogue import Epilogue
+from warpsmith.kernels.attention.sm90.scheduler import TileScheduler
+from warpsmith.kernels.attention.sm90.softmax import OnlineSoftmax
 from warpsmith.kernels.parts.fragments import PTX_TYPES, pack, registers
 from warpsmith.kernels.parts.pipeline import PingPongBarrier, TmaPipeline
 from warpsmith.kernels.parts.tma import SWIZZLE_COLUMNS

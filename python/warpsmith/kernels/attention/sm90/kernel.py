@@ -10,10 +10,10 @@ import math
 from typing import NamedTuple
 
 from warpsmith import T
-from warpsmith.kernels.attention.consumer import Consumer
-from warpsmith.kernels.attention.epilogue import Epilogue
-from warpsmith.kernels.attention.scheduler import TileScheduler
-from warpsmith.kernels.attention.tiling import Tiling
+from warpsmith.kernels.attention.sm90.consumer import Consumer
+from warpsmith.kernels.attention.sm90.epilogue import Epilogue
+from warpsmith.kernels.attention.sm90.scheduler import TileScheduler
+from warpsmith.kernels.attention.sm90.tiling import Tiling
 from warpsmith.kernels.parts.pipeline import TmaPipeline
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES, SWIZZLE_COLUMNS
 from warpsmith.lang.types import Buffer, Expr, Int

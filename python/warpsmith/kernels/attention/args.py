@@ -1,0 +1,122 @@
+"""The arguments of an attention kernel, and the sequences in its arrays."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from warpsmith import T
+from warpsmith.kernels.attention.checks import MAX_LENGTH, MAX_WINDOW
+from warpsmith.kernels.attention.mask import Mask
+from warpsmith.kernels.attention.scores import Scores
+from warpsmith.kernels.attention.variant import Variant
+from warpsmith.lang.types import Buffer, Expr, Int
+
+
+class Sequence(NamedTuple):
+    """Where one request lies: its query i is `Q[entry, head, q_start + i]`, and so for keys."""
+
+    entry: Int
+    q_start: Int
+    kv_start: Int
+    mask: Mask  # which has the lengths
+
+
+class AttentionArgs:
+    """Matches a kernel's parameters, on the host. Those that the variant lacks are None.
+
+    Q, K and V are (entries, heads, length, head_dim). Packed arrays are viewed as one entry, which
+    holds all `batches` sequences. A `head_dim` of None is taken from the arrays.
+    """
+
+    def __init__(
+        self,
+        variant: Variant,
+        dtype: str,
+        head_dim: int | None,
+        qkv: tuple[Expr, Expr, Expr],
+        numbers: tuple[Expr, Expr | None, Expr | None, Expr | None],
+        lengths: tuple[Expr | None, Expr | None, Expr | None],
+    ) -> None:
+        """`numbers` are NUMBER_OPERANDS, and `lengths` are `kv_lengths` and both `cu_seqlens`."""
+        self.variant, self.dtype = variant, dtype
+        self.head_dim = T.int32() if head_dim is None else head_dim
+        self.heads, self.kv_heads, length, kv_length = (T.int32() for _ in range(4))
+        entries = 1 if variant.packed else T.int32()
+        self.Q = self.match(qkv[0], (entries, self.heads, length, self.head_dim))
+        self.K = self.match(qkv[1], (entries, self.kv_heads, kv_length, self.head_dim))
+        self.V = self.match(qkv[2], self.K.shape)
+        if variant.packed:
+            offsets = T.int32()
+            self.cu_seqlens = [_match_vector(handle, offsets) for handle in lengths[1:]]
+        self.batches = offsets - 1 if variant.packed else entries
+        self.kv_lengths = _match_vector(lengths[0], entries) if variant.kv_lengths else None
+        scale, softcap, *sides = numbers
+        self._check(length, kv_length, *numbers)
+        self.left, self.right = (None if x is None else T.bind(T.int32(x)) for x in sides)
+        self.group = T.bind(self.heads // self.kv_heads)  # the heads of Q that share one of K
+        self.scores = Scores(variant, self.head_dim, scale, softcap)
+
+    def match(self, handle: Expr, shape: tuple[Int, ...]) -> Buffer:
+        """An array that is laid out as Q or K may be, as a buffer of their four dimensions."""
+        entry, head, row = T.int64(), T.int64(), T.int64()
+        if not self.variant.packed:
+            return T.match_buffer(
+                handle, shape, self.dtype, strides=(entry, head, row, 1), align=16
+            )
+        _, heads, tokens, head_dim = shape
+        X = T.match_buffer(
+            handle, (tokens, heads, head_dim), self.dtype, strides=(row, head, 1), align=16
+        )
+        return T.decl_buffer(shape, self.dtype, X.data, (row, head, row, 1), layout=None)
+
+    def match_lse(self, handle: Expr) -> Buffer:
+        """A dense array with a float32 for each row of Q. A packed one is (heads, tokens)."""
+        shape = self.Q.shape[:3]
+        if self.variant.packed:
+            return T.match_buffer(handle, shape[1:], "float32").view(*shape)
+        return T.match_buffer(handle, shape, "float32")
+
+    def sequence(self, batch: Int) -> Sequence:
+        """Reads a request's lengths, and brings those that are out of range into the arrays."""
+        entry, q_start, kv_start = batch, T.int32(0), T.int32(0)
+        q_length, kv_length = self.Q.shape[2], self.K.shape[2]
+        if self.variant.packed:
+            entry = 0
+            q_start, q_length = _segment(self.cu_seqlens[0], batch, q_length)
+            kv_start, kv_length = _segment(self.cu_seqlens[1], batch, kv_length)
+        elif self.kv_lengths is not None:
+            kv_length = clamp(self.kv_lengths[batch], 0, kv_length)
+        return Sequence(entry, q_start, kv_start, self.mask(q_length, kv_length))
+
+    def mask(self, q_length: Int, kv_length: Int) -> Mask:
+        """The mask of a sequence of these lengths."""
+        return Mask(self.variant, q_length, kv_length, self.left, self.right)
+
+    @T.inline
+    def _check(
+        self, length: Expr, kv_length: Expr, scale: Expr, softcap: Expr | None, *sides: Expr | None
+    ) -> None:
+        assert self.kv_heads != 0 and self.heads % self.kv_heads == 0, "heads share keys evenly"
+        assert length <= MAX_LENGTH and kv_length <= MAX_LENGTH, "a length is at most 2**29"
+        assert scale == 0 or 1e-38 <= scale <= 1e38, "scale is 0, or from 1e-38 to 1e38"
+        if softcap is not None:
+            assert 1e-38 <= softcap <= 1e38, "softcap is from 1e-38 to 1e38"
+        for side in T.static(sides):
+            if side is not None:
+                assert 0 <= side <= MAX_WINDOW, "a side of the window is from 0 to 2**30"
+
+
+def clamp(value: Int, low: Int, high: Int) -> Expr:
+    """`value` if it lies from `low` to `high`, or else the nearer of those. It is read once."""
+    return T.bind(T.min(T.max(value, low), high))
+
+
+def _match_vector(handle: Expr | None, size: Int) -> Buffer:
+    assert handle is not None
+    return T.match_buffer(handle, (size,), "int32", strides=(T.int64(),))
+
+
+def _segment(offsets: Buffer, batch: Int, tokens: Int) -> tuple[Expr, Expr]:
+    """The start and length of a packed sequence."""
+    start = clamp(offsets[batch], 0, tokens)
+    return start, T.bind(clamp(offsets[batch + 1], start, tokens) - start)

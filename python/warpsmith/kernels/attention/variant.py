@@ -1,0 +1,57 @@
+"""The options that change an attention kernel's code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeAlias
+
+from warpsmith.lang.types import Bool, Expr, Float
+
+Causal: TypeAlias = bool | Literal["bottom_right"]
+ScoreMod: TypeAlias = Callable[[Expr, Expr, Expr, Expr, Expr], Float]
+MaskMod: TypeAlias = Callable[[Expr, Expr, Expr, Expr], Bool]
+
+
+class Variant(NamedTuple):
+    """Which options a call has. Their numbers and arrays are operands, and cost no compilation.
+
+    A field that is named after an optional operand says whether that operand is given.
+    """
+
+    causal: Causal = False
+    softcap: bool = False
+    window_left: bool = False
+    window_right: bool = False
+    kv_lengths: bool = False
+    packed: bool = False  # The arrays are (tokens, heads, head_dim), divided by `cu_seqlens`.
+    score_mod: ScoreMod | None = None
+    mask_mod: MaskMod | None = None
+    lse: bool = False
+
+    @property
+    def bottom_right(self) -> bool:
+        """Whether the diagonal ends at the last query and key, or else starts at the first."""
+        return self.causal == "bottom_right" or self.packed
+
+    @property
+    def bounded_right(self) -> bool:
+        """Whether a query sees only so far past the diagonal."""
+        return bool(self.causal) or self.window_right
+
+    @property
+    def device_lengths(self) -> bool:
+        """Whether a sequence may end before its array does, where TMA would not give zeros."""
+        return self.kv_lengths or self.packed
+
+    @property
+    def positional(self) -> bool:
+        """Whether a query's result depends on its index or its head's."""
+        has_mod = self.score_mod is not None or self.mask_mod is not None
+        return self.bounded_right or self.window_left or has_mod
+
+    def absent(self) -> dict[str, None]:
+        """What `specialize` takes to remove the optional parameters that this variant lacks."""
+        names = "softcap", "window_left", "window_right", "kv_lengths", "lse"
+        given = {name: getattr(self, name) for name in names}
+        given |= {"cu_seqlens_q": self.packed, "cu_seqlens_k": self.packed}
+        return {name: None for name, is_given in given.items() if not is_given}
