@@ -32,7 +32,7 @@ def rotating(make: Callable[[], Inputs]) -> list[Inputs]:
 
 
 class Replay:
-    """A graph that calls `function` on each of `inputs` in turn. It must have been called before."""
+    """A graph that calls `function`, which has run before, on each of `inputs` in turn."""
 
     def __init__(self, function: Implementation, inputs: Sequence[Inputs]) -> None:
         self.calls = len(inputs) * math.ceil(MIN_CALLS / len(inputs))
