@@ -8,6 +8,8 @@ void bind_arch(py::module_& module) {
     int sm = parse_target(arch).sm;
     return py::make_tuple(sm / 10, sm % 10);
   });
+  module.def("shared_bytes_of",
+             [](std::string_view arch) { return parse_target(arch).max_shared_bytes_per_block(); });
 }
 
 }  // namespace ws::bindings

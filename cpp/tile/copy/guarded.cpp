@@ -43,7 +43,7 @@ void read_options(GuardedCopy& plan, const Call& call) {
   for (const char* key : {"src_rows", "dst_rows"}) {
     if (!call.option(key)) continue;
     plan.rows = call.option(key).value();
-    if (!plan.rows.dtype().is_integer() || plan.rows.dtype().is_vector())
+    if (!plan.rows.dtype().is_integer())
       throw CompileError(format("{}= gives an integer, not {}", key, plan.rows.dtype()));
   }
   if (!call.option("other")) return;
@@ -57,7 +57,7 @@ void read_options(GuardedCopy& plan, const Call& call) {
 }
 
 // The rows of each region lie along its first dimension whose extent is not 1, unless it has just
-// one row.
+// one row. A vector of indices takes that dimension and the next ones.
 void line_up_rows(GuardedCopy& plan, Side& indexed, const Site& site) {
   const Side& tile = plan.leader();
   layout::Shape shape = shape_of(indexed.region, site);
@@ -67,6 +67,7 @@ void line_up_rows(GuardedCopy& plan, Side& indexed, const Site& site) {
   auto is_one_row = [](const layout::Shape& extents, const std::vector<size_t>& dims) {
     return extents.size() > 1 && dims == std::vector{extents.size() - 1};
   };
+  size_t rank = plan.rows.dtype().lanes;
   if (is_one_row(shape, own) && is_one_row(tile_shape, tiles) && line_up(shape, tile_shape)) {
     throw CompileError(format("{} and {} may each be one row, or {} rows of one element",
                               tile.name(), indexed.name(), shape.back()))
@@ -77,12 +78,14 @@ void line_up_rows(GuardedCopy& plan, Side& indexed, const Site& site) {
       size_t first = own.empty() ? shape.size() : own[0];
       if ((has_rows ? own.empty() : first == 0) || (tile_has_rows && tiles.empty())) continue;
       size_t row_dim = has_rows ? first : first - 1;
+      if (row_dim + rank > shape.size()) continue;
       layout::Shape row = shape;
-      row[row_dim] = make_int(1);
+      std::fill_n(row.begin() + int(row_dim), rank, make_int(1));
       auto dims = line_up(row, tile_shape, {tiles.begin() + int(tile_has_rows), tiles.end()});
       if (!dims) continue;
       indexed.dims = *dims;
       indexed.row_dim = row_dim;
+      indexed.row_rank = rank;
       if (tile_has_rows) plan.leader_row = tiles[0];
       return;
     }
@@ -175,7 +178,9 @@ bool gains_nothing(const GuardedCopy& plan, const Call& call, const Site& site) 
 // All that a side may touch.
 ir::Region reach_of(const Side& side) {
   ir::Region region = side.region;
-  if (side.row_dim) region.ranges[*side.row_dim] = ir::whole(region.buffer).ranges[*side.row_dim];
+  for (size_t d = 0; d < region.ranges.size(); ++d) {
+    if (side.is_indexed(d)) region.ranges[d] = ir::whole(region.buffer).ranges[d];
+  }
   return region;
 }
 

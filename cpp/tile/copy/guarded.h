@@ -17,14 +17,16 @@ struct GuardedCopy {
     // Of a side that is spread over threads, and where the region starts in it.
     std::optional<Fragment> fragment;
     Point start;
-    // Of a side that src_rows= or dst_rows= indexes.
+    // Of a side that src_rows= or dst_rows= indexes: the first dimension that it does, and how many.
     std::optional<size_t> row_dim;
+    size_t row_rank = 0;
     // The elements that one access may move, the most first. Those up to `aligned` need no test.
     std::vector<int64_t> widths;
     int64_t aligned = 1;
 
     const std::string& name() const { return region.buffer->name; }
     Space space() const { return region.buffer->space(); }
+    bool is_indexed(size_t dim) const { return row_dim && dim - *row_dim < row_rank; }
   };
 
   Side dst;
@@ -32,6 +34,7 @@ struct GuardedCopy {
   bool is_async = false;
 
   Expr mask;  // Null unless it is a function.
+  bool masks_vectors = false;  // The function is the same for all the elements of a vector.
   bool masks_bounds = false;
   Expr other;
   Expr rows;                         // Of T.tile_index(0), the number of the tile's row.

@@ -54,7 +54,8 @@ class Vector {
       first_.push_back(named(b, "at", slot_[d] + plan.origin[d]));
     Expr before;
     for (int64_t e = 0; plan.mask && e < plan.vector; ++e) {
-      Expr wanted = logical_and(is_real(e), at_coordinate(plan.mask, coordinate(e)));
+      Expr wanted =
+          logical_and(is_real(e), at_coordinate(plan.mask, coordinate(plan.masks_vectors ? 0 : e)));
       wanted_.push_back(e > 0 && equal(wanted, before) ? wanted_.back()
                                                        : named(b, "wanted", wanted));
       before = wanted;
@@ -66,8 +67,11 @@ class Vector {
         needed = logical_or(needed, is_wanted(e));
     }
     Expr number = plan.leader_row ? first_[*plan.leader_row] : make_int(0);
-    Expr row = as_index(at_coordinate(plan.rows, {number}));
-    row_ = named(b, "row", if_then_else(needed, row, make_int(0, row.dtype())));
+    Expr rows = at_coordinate(plan.rows, {number});
+    for (int64_t i = 0; i < rows.dtype().lanes; ++i) {
+      Expr row = as_index(rows.dtype().is_vector() ? lane(rows, i) : rows);
+      row_.push_back(named(b, "row", if_then_else(needed, row, make_int(0, row.dtype()))));
+    }
   }
 
   void read() { read(plan_.src.widths); }
@@ -122,7 +126,7 @@ class Vector {
 
   Point indices(const Side& side, int64_t e) const {
     Point point = follow(side.dims, advanced(first_, e));
-    if (side.row_dim) point[*side.row_dim] = row_;
+    if (side.row_dim) std::ranges::copy(row_, point.begin() + int(*side.row_dim));
     for (size_t d = 0; d < point.size(); ++d)
       point[d] = as_index(start_along(side.region, d)) + point[d];
     return point;
@@ -157,11 +161,11 @@ class Vector {
     Point at = follow(side.dims, advanced(first_, e));
     for (size_t d = 0; d < at.size(); ++d) {
       const auto& [min, extent] = side.region.ranges[d];
-      bool is_all = d != side.row_dim && is_int(min, 0) && equal(extent, buffer.shape[d]);
+      bool is_all = !side.is_indexed(d) && is_int(min, 0) && equal(extent, buffer.shape[d]);
       bool is_pool = buffer.scope == "shared.dyn" && is_int(buffer.shape[d], 0);
       if (is_all || is_pool) continue;
       Expr start = as_index(start_along(side.region, d));
-      inside = logical_and(inside, d == side.row_dim ? lies_below(start + row_, buffer.shape[d])
+      inside = logical_and(inside, side.is_indexed(d) ? lies_below(start + row_[d - *side.row_dim], buffer.shape[d])
                                                      : lands_below(start, at[d], buffer.shape[d]));
     }
     return inside;
@@ -261,7 +265,7 @@ class Vector {
   Point first_;  // In the leader's region.
   Expr exists_;
   Exprs wanted_;
-  Expr row_;
+  Exprs row_;
   Exprs values_;
   Exprs words_;  // The same bits.
 };

@@ -6,6 +6,7 @@
 #include "expr/ops.h"
 #include "tile/copy/combine.h"
 #include "tile/copy/guarded.h"
+#include "tile/elementwise/operation.h"
 
 namespace ws::tile::guarded {
 namespace {
@@ -164,6 +165,22 @@ void walk_memory(GuardedCopy& plan, const Site& site) {
   plan.nest.thread = site.thread;
 }
 
+// Whether the mask takes all of each vector or none, as `j // 8 < n` does with vectors of 8.
+bool masks_vectors(const GuardedCopy& plan, const Site& site) {
+  if (!plan.mask || plan.vector == 1 || plan.leader().fragment) return false;
+  Point point(plan.origin.size());
+  std::ranges::generate(point, [] { return make_var("at"); });
+  Expr first = floormod(point[plan.along], INT32_MAX / plan.vector) * plan.vector;
+  auto wanted = [&](int64_t e) {
+    point[plan.along] = first + e;
+    return site.facts.simplify(at_coordinate(plan.mask, point));
+  };
+  for (int64_t e = 1; e < plan.vector; ++e) {
+    if (!equal(wanted(e), wanted(0))) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::optional<Refusal> plan_vectors(GuardedCopy& plan, const Site& site) {
@@ -180,6 +197,7 @@ std::optional<Refusal> plan_vectors(GuardedCopy& plan, const Site& site) {
     if (loop.dim != plan.along || loop.weight != 1) continue;
     loop = {loop.dim, ceildiv(loop.extent, make_int(plan.vector)), plan.vector};
   }
+  plan.masks_vectors = masks_vectors(plan, site);
   choose_widths(plan, site);
   return plan.is_async ? choose_async_widths(plan, site) : std::nullopt;
 }

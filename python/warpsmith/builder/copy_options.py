@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from warpsmith._core.buffer import Buffer, Region
+from warpsmith._core.expr import vector
 from warpsmith.builder.intrinsics import Intrinsic
 from warpsmith.errors import CompileError
 
@@ -52,4 +53,6 @@ def evaluated(dst: object, src: object, options: dict[str, Any]) -> dict[str, An
         if inspect.isfunction(options.get(key)) and isinstance(tile, Buffer | Region):
             ways = [[tile_index(0)]] if key.endswith("rows") else _coordinates(tile, counterpart)
             result[key] = _applied(key, options[key], ways)
+            if key.endswith("rows") and isinstance(result[key], tuple):
+                result[key] = vector(*result[key])
     return result
