@@ -12,6 +12,7 @@ from warpsmith.kernels.attention.sm90.kernel import AttentionConfig, sm90_attent
 from warpsmith.kernels.attention.sm90.tiling import ranked_tilings
 from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Runner, Shaped
 
+
 class Attention(Op[AttentionConfig]):
     """The operator of `attention`. Its operands are `q`, `k`, `v` and the number `scale`.
 
