@@ -11,6 +11,7 @@ from warpsmith.lang.pipeline import (
     Stage,
 )
 from warpsmith.lang.pools import SMEMPool, TMEMPool
+from warpsmith.lang.raster import FastDivisor, RasterOrder
 from warpsmith.lang.roles import WarpgroupRole, WarpRole
 from warpsmith.lang.schedulers import (
     ClusterPersistentScheduler2D,
@@ -18,11 +19,13 @@ from warpsmith.lang.schedulers import (
     FlashAttentionLPTScheduler,
     GroupMajor3D,
     IndexedTripleTileScheduler,
+    RasterScheduler,
 )
 
 __all__ = [
     "ClusterLaunchControlScheduler",
     "ClusterPersistentScheduler2D",
+    "FastDivisor",
     "FlashAttentionLPTScheduler",
     "FlashAttentionLinearScheduler",
     "GroupMajor3D",
@@ -32,6 +35,8 @@ __all__ = [
     "PipelineConsumer",
     "PipelineProducer",
     "PipelineState",
+    "RasterOrder",
+    "RasterScheduler",
     "SMEMPool",
     "SmemDescriptor",
     "Stage",

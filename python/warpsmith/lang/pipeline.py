@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 from warpsmith import core_language as T
@@ -29,7 +29,8 @@ class Pipeline:
     """The barriers of a pipeline of buffers, allocated and initialised.
 
     The producer arrives on `full` and the consumer on `empty`. Each is of the kind "mbar", "tma"
-    or "tcgen05", and awaits `init_full` or `init_empty` arrivals.
+    or "tcgen05", and awaits `init_full` or `init_empty` arrivals. If the `multicast_ctas` CTAs of a
+    cluster fill one another's stages, `empty` awaits that many from each of them.
     """
 
     def __init__(
@@ -43,16 +44,18 @@ class Pipeline:
         init_empty: Int = 1,
         empty_phase_offset: Int = 0,
         leader: Bool | None = None,
+        multicast_ctas: int = 1,
     ) -> None:
         for kind in (full, empty):
             if kind not in _KINDS:
                 raise CompileError(f"a barrier's kind is one of {', '.join(_KINDS)}, not {kind!r}")
         self.stages = stages
+        self.multicast_ctas = constant(multicast_ctas, "multicast_ctas", 1)
         # Their classes follow from the kinds, and each has its own signature of `arrive`.
         self.full: Any = _KINDS[full](pool, stages, leader=leader)
         self.empty: Any = _KINDS[empty](pool, stages, empty_phase_offset, leader)
         self.full.init(init_full)
-        self.empty.init(init_empty)
+        self.empty.init(init_empty * self.multicast_ctas)
 
     def producer(self, scope: Scope = "thread", *, fence: bool | None = None) -> PipelineProducer:
         """The side that fills stages. Each thread, or each warp, arrives once on `full`.
@@ -61,7 +64,7 @@ class Pipeline:
         `fence` overrides that.
         """
         fence = not isinstance(self.full, TMABar) if fence is None else fence
-        return PipelineProducer(self.empty, self.full, 1, scope, fence)
+        return PipelineProducer(self, scope, fence)
 
     def consumer(
         self, scope: Scope = "warp", *, fence: bool | None = None, lag: int = 0
@@ -107,9 +110,9 @@ class PipelineState:
 class Stage:
     """A stage that is held until its `with` block ends. `index` is its number."""
 
-    def __init__(self, index: Expr, tma_barrier: Expr | None = None) -> None:
+    def __init__(self, index: Expr, tma_barrier: Expr | None = None, counts: bool = True) -> None:
         self.index = index
-        self._tma_barrier = tma_barrier
+        self._tma_barrier, self._counts = tma_barrier, counts
 
     def copy(self, dst: Tile, src: Tile, **options: Any) -> None:
         """One thread starts a TMA load, as by `Tx.copy_async`, and the stage awaits its bytes."""
@@ -119,14 +122,16 @@ class Stage:
                 "and only inside its `with` block"
             )
         for name in _REDIRECTING_OPTIONS:
-            if name in options:
+            if options.get(name) is not None and (self._counts or name != "cta_mask"):
                 raise CompileError(
                     f"a stage counts the bytes on its own barrier, so its copy takes no {name}=",
-                    help="use Tx.copy_async, and pipe.full.arrive(stage, tx_count)",
+                    help="give acquire() the stage's tx_count"
+                    if name == "cta_mask"
+                    else "use Tx.copy_async, and pipe.full.arrive(stage, tx_count)",
                 )
-        if isinstance(dst, Tile):  # Tx refuses anything else.
+        if self._counts and isinstance(dst, Tile):  # Tx refuses anything else.
             T.evaluate(T.ptx.mbarrier.expect_tx.shared.b64(self._tma_barrier, _bytes(dst)))
-        Tx.copy_async(dst, src, mbar=self._tma_barrier, **options)
+        Tx.copy_async(dst, src, **{**options, "mbar": self._tma_barrier})
 
 
 def _bytes(tile: Tile) -> Expr:
@@ -154,33 +159,64 @@ class _Side:
         self._scope, self._fence = scope, fence
         self.state = PipelineState(awaited.depth, phase ^ awaited.phase_offset)
 
-    @contextlib.contextmanager
-    def _next_stage(self, finish: Callable[[Expr], None], fills: bool) -> Iterator[Stage]:
+    def wait(self) -> Expr:
+        """Waits for the next stage and gives its number, where no `with` block fits."""
         index = current().let(self.state.stage, "stage")
         self._awaited.wait(index, self.state.phase)
         self.state.advance()
-        copies = fills and isinstance(self._signalled, TMABar)
-        stage = Stage(index, self._signalled.ptr_to([index]) if copies else None)
-        with current().ending_with(lambda: finish(index), "the release of a stage"):
+        return index
+
+    @contextlib.contextmanager
+    def _holding(self, stage: Stage, finish: Callable[[Expr], None]) -> Iterator[Stage]:
+        with current().ending_with(lambda: finish(stage.index), "the release of a stage"):
             yield stage
         stage._tma_barrier = None
 
-    def _arrive(self, index: Expr, pred: Bool = True) -> None:
+    def _arrive(self, index: Expr, pred: Bool = True, ctas: int = 1) -> None:
         if self._fence:
             T.evaluate(T.ptx["fence.proxy.async.shared::cta"]())
+        ranks: Sequence[Int] = range(ctas)
         if self._scope == "warp":
             T.evaluate(T.cuda.warp_sync())
-            is_first = T.cuda.thread_rank() % 32 == 0
-            pred = is_first if pred is True else T.And(pred, is_first)
-        self._signalled.arrive(index, pred=pred)
+            lane = T.cuda.thread_rank() % 32
+            pred = lane < ctas if pred is True else T.And(pred, lane < ctas)
+            ranks = [lane % ctas]
+        for rank in ranks:
+            self._signalled.arrive(index, remote=rank if ctas > 1 else None, pred=pred)
 
 
 class PipelineProducer(_Side):
     """A producer's place in a pipeline, which `Pipeline.producer` makes."""
 
-    def acquire(self) -> contextlib.AbstractContextManager[Stage]:
-        """Waits until the next stage is empty. The end of the block hands it to the consumers."""
-        return self._next_stage(self._arrive, fills=True)
+    def __init__(self, pipeline: Pipeline, scope: Scope, fence: bool) -> None:
+        super().__init__(pipeline.empty, pipeline.full, 1, scope, fence)
+        self._multicasts = pipeline.multicast_ctas > 1
+
+    @contextlib.contextmanager
+    def acquire(self, tx_count: Int | None = None) -> Iterator[Stage]:
+        """Waits until the next stage is empty. The end of the block hands it to the consumers.
+
+        With `tx_count`, the stage is theirs once that many bytes have come, from whichever CTAs.
+        """
+        copies, counts = isinstance(self._signalled, TMABar), tx_count is None
+        if not counts and (not copies or self._scope != "thread" or self._fence):
+            raise CompileError('tx_count is for one thread that only copies, with full="tma"')
+        if counts and copies and self._multicasts:
+            raise CompileError("a stage cannot count other CTAs' copies: give it its tx_count")
+        index = self.wait()
+        if not counts:
+            self._signalled.arrive(index, tx_count)
+        stage = Stage(index, self._signalled.ptr_to([index]) if copies else None, counts)
+        with self._holding(stage, self._arrive if counts else lambda _: None):
+            yield stage
+
+    @T.inline
+    def tail(self) -> None:
+        """Keeps this CTA alive until no other CTA of the cluster will arrive on its barriers."""
+        if self._multicasts:
+            for _ in range(self.state.depth):
+                self._awaited.wait(self.state.stage, self.state.phase)
+                self.state.advance()
 
 
 class PipelineConsumer(_Side):
@@ -188,7 +224,7 @@ class PipelineConsumer(_Side):
 
     def __init__(self, pipeline: Pipeline, scope: Scope, fence: bool, lag: int) -> None:
         super().__init__(pipeline.full, pipeline.empty, 0, scope, fence)
-        self._lag = constant(lag, "lag")
+        self._lag, self._ctas = constant(lag, "lag"), pipeline.multicast_ctas
         if self._lag > 1:
             raise CompileError(f"lag is 0 or 1, not {lag}")
         if self._lag >= pipeline.full.depth:
@@ -197,16 +233,20 @@ class PipelineConsumer(_Side):
             self.held = T.local_scalar("int32")  # The stage that is not released yet, or -1.
             T.store(self.held, -1)
 
-    def acquire(self) -> contextlib.AbstractContextManager[Stage]:
+    @contextlib.contextmanager
+    def acquire(self) -> Iterator[Stage]:
         """Waits until the next stage is full. The end of the block releases it or, with `lag=1`,
         the one before it."""
-        return self._next_stage(self._hold if self._lag else self._arrive, fills=False)
+        with self._holding(Stage(self.wait()), self._hold if self._lag else self.release) as stage:
+            yield stage
 
-    def release(self) -> None:
-        """Releases the stage that `lag=1` has left held, if there is one."""
-        if self._lag:
+    def release(self, index: Expr | None = None) -> None:
+        """Releases a stage that `wait` gave, or else the one that `lag=1` has left held, if any."""
+        if index is not None:
+            self._arrive(index, ctas=self._ctas)
+        elif self._lag:
             self._hold(-1)
 
     def _hold(self, index: Int) -> None:
-        self._arrive(T.max(self.held, 0), pred=self.held >= 0)
+        self._arrive(T.max(self.held, 0), self.held >= 0, self._ctas)
         T.store(self.held, index)

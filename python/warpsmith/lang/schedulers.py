@@ -11,6 +11,7 @@ import abc
 from warpsmith import core_language as T
 from warpsmith.builder.builder import current
 from warpsmith.lang.checks import at_least, is_static
+from warpsmith.lang.raster import RasterOrder
 from warpsmith.lang.types import Buffer, Expr, Int
 
 
@@ -133,6 +134,19 @@ class ClusterPersistentScheduler2D(_Scheduler):
         )
         T.store(self.m_idx, row * self._cluster_m + m_offset)
         T.store(self.n_idx, column * self._cluster_n + n_offset)
+
+
+class RasterScheduler(_Scheduler):
+    """Gives `m_idx` and `n_idx` in a `RasterOrder`, to `num_clusters` clusters in rotation."""
+
+    def __init__(self, order: RasterOrder, num_clusters: Int) -> None:
+        self.order = order
+        super().__init__(order.count, at_least(num_clusters, "num_clusters"))
+        self.m_idx = T.local_scalar("int32")
+        self.n_idx = T.local_scalar("int32")
+
+    def _locate(self) -> None:
+        self.m_idx, self.n_idx = self.order.coordinates(self.linear_idx)
 
 
 class GroupMajor3D(_Scheduler):

@@ -73,6 +73,40 @@ def test_the_release_needs_its_fence():
         ws.compile(relay.specialize(fence=False), "sm_90a").emulate(*rows_to_relay())
 
 
+@pytest.mark.parametrize("scope, arrivals", [("warp", 1), ("thread", 32)])
+def test_two_ctas_fill_each_others_stages(device, scope, arrivals):
+    @T.prim_func
+    def kernel(A: T.Buffer((STEPS, 64), "int32"), B: T.Buffer((STEPS, 64), "int32")):
+        T.device_entry()
+        T.cta_id([2])
+        rank, warp, lane = T.cta_id_in_cluster([2]), T.warp_id([2]), T.lane_id([32])
+        pool = T.SMEMPool()
+        rows = pool.alloc((2, 64), "int32", align=128)
+        pipe = Pipeline(pool, 2, full="tma", empty="mbar", init_empty=arrivals, multicast_ctas=2)
+        pool.commit()
+        T.ptx["fence.mbarrier_init.release.cluster"]()
+        T.cuda.cluster_sync()
+        if warp == 0:
+            consumer = pipe.consumer(scope)
+            for step in range(STEPS):
+                index = consumer.wait()
+                B[step, 32 * rank + lane] = rows[index, 63 - 32 * rank - lane]
+                T.ptx.fence.acq_rel.cluster()
+                consumer.release(index)
+        elif lane == 0:
+            producer = pipe.producer()
+            half = slice(32 * rank, 32 * rank + 32)
+            for step in range(STEPS):
+                with producer.acquire(tx_count=256) as stage:
+                    T.ptx.fence.acq_rel.cluster()
+                    stage.copy(rows[stage.index, half], A[step, half], cta_mask=0b11)
+            producer.tail()
+
+    a, b = rows_to_relay()
+    device.run(kernel, a, b, arch="sm_90a", check="strict")
+    assert_array_equal(b, a[:, ::-1])
+
+
 @T.jit
 def gemm(
     A: T.Buffer((2, 64, "k"), "float16"),

@@ -8,10 +8,13 @@ from warpsmith import T
 from warpsmith.lang import (
     ClusterLaunchControlScheduler,
     ClusterPersistentScheduler2D,
+    FastDivisor,
     FlashAttentionLinearScheduler,
     FlashAttentionLPTScheduler,
     GroupMajor3D,
     IndexedTripleTileScheduler,
+    RasterOrder,
+    RasterScheduler,
 )
 
 
@@ -188,3 +191,24 @@ def test_launch_control_gives_each_tile_to_each_role_once(seed):
     seen = np.zeros((5, 7, 2, 2), "int32")
     ws.compile(steal, arch="sm_100a").emulate(seen, seed=seed)
     np.testing.assert_array_equal(seen, 1)
+
+
+def test_a_raster_order_turns_round_after_each_group_of_rows(device):
+    @T.prim_func
+    def walk(out: T.Buffer((35, 4), "int32"), rows: T.int32, columns: T.int32):
+        order, divisor = RasterOrder(rows, columns, group=3), FastDivisor(rows)
+        T.device_entry()
+        T.thread_id([1])
+        tiles = RasterScheduler(order, 2)
+        tiles.init(T.cta_id([2]))
+        while tiles.valid():
+            i = tiles.linear_idx
+            out[i, 0], out[i, 1] = tiles.m_idx, tiles.n_idx
+            out[i, 2], out[i, 3] = divisor.divmod(2**31 - 1 - i)
+            tiles.next_tile()
+
+    out = np.zeros((35, 4), "int32")
+    device.run(walk, out, 7, 5)
+    groups = [(range(3), range(5)), (range(3, 6), range(4, -1, -1)), ([6], range(5))]
+    tiles = [(m, n) for rows, columns in groups for n in columns for m in rows]
+    assert out.tolist() == [[*tile, *divmod(2**31 - 1 - i, 7)] for i, tile in enumerate(tiles)]

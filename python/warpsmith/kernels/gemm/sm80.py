@@ -11,9 +11,8 @@ from warpsmith import T
 from warpsmith.kernels.gemm.args import GemmArgs
 from warpsmith.kernels.gemm.spec import GemmSpec
 from warpsmith.kernels.parts.fragments import registers
-from warpsmith.kernels.parts.raster import RasterOrder
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
-from warpsmith.lang import SMEMPool
+from warpsmith.lang import RasterOrder, SMEMPool
 from warpsmith.lang.types import Buffer, Expr, Int
 
 THREADS = 128

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from warpsmith import T
 from warpsmith.kernels.gemm.args import GemmArgs
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
-from warpsmith.kernels.parts.raster import RasterOrder
 from warpsmith.kernels.parts.scalars import materialize
+from warpsmith.lang import RasterOrder
 from warpsmith.lang.types import Expr, Int
 
 

@@ -6,24 +6,39 @@ thirty dependent instructions, which would delay a short kernel's first load.
 
 from __future__ import annotations
 
-from warpsmith import T
-from warpsmith.kernels.parts.scalars import materialize
-from warpsmith.lang.types import Expr, Int
+from warpsmith import core_language as T
+from warpsmith.lang.checks import constant
+from warpsmith.lang.types import Expr, Int, Scalar
+
+
+def _stored(value: Expr) -> Scalar:
+    """A variable, which a kernel receives as it is and does not compute again."""
+    scalar = T.local_scalar(value.dtype)
+    T.store(scalar, value)
+    return scalar
 
 
 @T.meta_class
 class FastDivisor:
-    """A positive number and its 32-bit reciprocal, with which the GPU divides by multiplying."""
+    """A positive number and its 32-bit reciprocal, with which the GPU divides by multiplying.
+
+    Construct it in the host section.
+    """
 
     def __init__(self, value: Int) -> None:
-        self.value = materialize(T.uint32(T.max(value, 1)))
-        self.reciprocal = materialize(T.uint32(2**32 - 1) // self.value)
+        self.value = _stored(T.uint32(T.max(value, 1)))
+        self.reciprocal = _stored(T.uint32(2**32 - 1) // self.value)
+
+    def divmod(self, x: Int) -> tuple[Expr, Expr]:
+        """The quotient and remainder of an int32 that is not negative."""
+        quotient, remainder = _divmod(T.uint32(x), self.value, self.reciprocal)
+        return T.int32(quotient), T.int32(remainder)
 
 
 def _divmod(x: Expr, divisor: Expr, reciprocal: Expr) -> tuple[Expr, Expr]:
     """The quotient and remainder of a uint32. Multiplying gives the quotient, or one less."""
     low = T.uint32(T.uint64(x) * T.uint64(reciprocal) >> 32)
-    quotient = materialize(low + T.uint32(x - low * divisor >= divisor))
+    quotient = _stored(low + T.uint32(x - low * divisor >= divisor))
     return quotient, x - quotient * divisor
 
 
@@ -34,11 +49,12 @@ class RasterOrder:
     Construct it in the host section.
     """
 
-    def __init__(self, tiles_m: Expr, tiles_n: Expr, group: int) -> None:
-        self.group = group
-        self.tiles_n, self.count = materialize(tiles_n), materialize(tiles_m * tiles_n)
+    def __init__(self, tiles_m: Int, tiles_n: Int, group: int = 8) -> None:
+        self.group = constant(group, "a raster order's group", 1)
+        tiles_m, tiles_n = T.int32(tiles_m), T.int32(tiles_n)
+        self.tiles_n, self.count = _stored(tiles_n), _stored(tiles_m * tiles_n)
         self.group_tiles = FastDivisor(group * tiles_n)
-        self.full_groups = materialize(T.uint32(tiles_m // group))
+        self.full_groups = _stored(T.uint32(tiles_m // group))
         self.last_rows = FastDivisor(tiles_m % group)
 
     def coordinates(self, index: Int) -> tuple[Expr, Expr]:
