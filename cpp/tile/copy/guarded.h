@@ -17,7 +17,8 @@ struct GuardedCopy {
     // Of a side that is spread over threads, and where the region starts in it.
     std::optional<Fragment> fragment;
     Point start;
-    // Of a side that src_rows= or dst_rows= indexes: the first dimension that it does, and how many.
+    // Of a side that src_rows= or dst_rows= indexes: the first dimension that it does, and how
+    // many.
     std::optional<size_t> row_dim;
     size_t row_rank = 0;
     // The elements that one access may move, the most first. Those up to `aligned` need no test.
@@ -33,7 +34,7 @@ struct GuardedCopy {
   Side src;
   bool is_async = false;
 
-  Expr mask;  // Null unless it is a function.
+  Expr mask;                   // Null unless it is a function.
   bool masks_vectors = false;  // The function is the same for all the elements of a vector.
   bool masks_bounds = false;
   Expr other;

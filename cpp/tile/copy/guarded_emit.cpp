@@ -165,8 +165,9 @@ class Vector {
       bool is_pool = buffer.scope == "shared.dyn" && is_int(buffer.shape[d], 0);
       if (is_all || is_pool) continue;
       Expr start = as_index(start_along(side.region, d));
-      inside = logical_and(inside, side.is_indexed(d) ? lies_below(start + row_[d - *side.row_dim], buffer.shape[d])
-                                                     : lands_below(start, at[d], buffer.shape[d]));
+      inside = logical_and(
+          inside, side.is_indexed(d) ? lies_below(start + row_[d - *side.row_dim], buffer.shape[d])
+                                     : lands_below(start, at[d], buffer.shape[d]));
     }
     return inside;
   }

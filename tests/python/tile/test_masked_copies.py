@@ -208,6 +208,50 @@ def test_a_run_time_extent_is_shared_out_unless_the_regions_overlap(device, to, 
     assert widths(exe) == [128]
 
 
+def test_a_gather_indexes_two_dimensions_and_masks_either_index_out_of_bounds(device):
+    @T.prim_func
+    def kernel(
+        Pages: T.Buffer((5, 4, 2, 24), "float16", align=16),
+        table: T.Buffer((4,), "int32"),
+        B: T.Buffer((20, 32), "float16"),
+    ):
+        T.device_entry()
+        T.thread_id([32])
+        Tx.cta.copy(
+            B,
+            Pages[:, :, 1, 0:32],
+            src_rows=lambda i: (table[i // 5], i % 5),
+            mask="bounds",
+            other=0,
+        )
+
+    pages, b = numbered((5, 4, 2, 24), "float16"), np.ones((20, 32), "float16")
+    device.run(kernel, pages, np.int32([3, -1, 0, 5]), b)
+    expected = np.zeros((4, 5, 32), "float16")
+    expected[[0, 2], :4, :24] = pages[[3, 0], :, 1]
+    np.testing.assert_array_equal(b, expected.reshape(20, 32))
+
+
+@pytest.mark.parametrize("unit", [8, 4])
+def test_a_mask_that_takes_whole_vectors_needs_no_copy_by_elements(device, unit):
+    @T.prim_func
+    def kernel(
+        A: T.Buffer((8, 64), "float16", align=16), B: T.Buffer((8, 64), "float16"), n: T.int32
+    ):
+        T.device_entry()
+        T.thread_id([32])
+        tile = T.alloc_shared((8, 64), "float16", align=16)
+        Tx.cta.copy_async(tile, A, mask=lambda i, j: j // unit < n, other=0)
+        T.ptx.cp.async_.wait_all()
+        T.cuda.cta_sync()
+        Tx.cta.copy(B, tile)
+
+    a, b = numbered((8, 64), "float16"), np.ones((8, 64), "float16")
+    exe = device.run(kernel, a, b, 5)
+    np.testing.assert_array_equal(b, a * (np.arange(64) < 5 * unit))
+    assert ("ld.global" in exe.ptx) == (unit == 4)
+
+
 def test_a_gather_in_place_reads_its_rows_and_their_indices_first(device):
     @T.prim_func
     def kernel(A: T.Buffer((40, 12), "int32")):
