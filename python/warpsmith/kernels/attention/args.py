@@ -25,7 +25,8 @@ class AttentionArgs:
     """Matches a kernel's parameters, on the host. Those that the variant lacks are None.
 
     Q, K and V are (entries, heads, length, head_dim). Packed arrays are viewed as one entry, which
-    holds all `batches` sequences. A `head_dim` of None is taken from the arrays.
+    holds all `batches` sequences. Each page of K and V is an entry. A `head_dim` of None is taken
+    from the arrays.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class AttentionArgs:
         qkv: tuple[Expr, Expr, Expr],
         numbers: tuple[Expr, Expr | None, Expr | None, Expr | None],
         lengths: tuple[Expr | None, Expr | None, Expr | None],
+        page_table: Expr | None = None,
     ) -> None:
         """`numbers` are NUMBER_OPERANDS, and `lengths` are `kv_lengths` and both `cu_seqlens`."""
         self.variant, self.dtype = variant, dtype
@@ -43,8 +45,16 @@ class AttentionArgs:
         self.heads, self.kv_heads, length, kv_length = (T.int32() for _ in range(4))
         entries = 1 if variant.packed else T.int32()
         self.Q = self.match(qkv[0], (entries, self.heads, length, self.head_dim))
-        self.K = self.match(qkv[1], (entries, self.kv_heads, kv_length, self.head_dim))
-        self.V = self.match(qkv[2], self.K.shape)
+        if variant.paged:
+            shape = (T.int32(), kv_length, self.kv_heads, self.head_dim)
+            self.K, self.V = (self.match(x, shape).permute(0, 2, 1, 3) for x in qkv[1:])
+            width, strides = T.int32(), (T.int64(), T.int64())
+            self.page_table = T.match_buffer(page_table, (entries, width), "int32", strides=strides)
+            kv_length = T.bind(T.int32(T.min(T.int64(width) * kv_length, MAX_LENGTH)))
+        else:
+            self.K = self.match(qkv[1], (entries, self.kv_heads, kv_length, self.head_dim))
+            self.V = self.match(qkv[2], self.K.shape)
+        self.max_kv_length = kv_length
         if variant.packed:
             offsets = T.int32()
             self.cu_seqlens = [_match_vector(handle, offsets) for handle in lengths[1:]]
@@ -79,7 +89,7 @@ class AttentionArgs:
     def sequence(self, batch: Int) -> Sequence:
         """Reads a request's lengths, and brings those that are out of range into the arrays."""
         entry, q_start, kv_start = batch, T.int32(0), T.int32(0)
-        q_length, kv_length = self.Q.shape[2], self.K.shape[2]
+        q_length, kv_length = self.Q.shape[2], self.max_kv_length
         if self.variant.packed:
             entry = 0
             q_start, q_length = _segment(self.cu_seqlens[0], batch, q_length)

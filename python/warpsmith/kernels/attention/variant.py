@@ -27,6 +27,7 @@ class Variant(NamedTuple):
     score_mod: ScoreMod | None = None
     mask_mod: MaskMod | None = None
     lse: bool = False
+    paged: bool = False  # K and V are (pages, page_size, kv_heads, head_dim), with a `page_table`.
 
     @property
     def bottom_right(self) -> bool:
