@@ -60,6 +60,11 @@ Expr fused(Builder& b, const Arguments& args) {
   return reinterpret(ptx_value(b, dtype == f16 ? "fma.rn.f16" : "fma.rn.bf16", u16, bits), dtype);
 }
 
+template <Word spelling>
+Expr approximation(Builder& b, const Arguments& args) {
+  return ptx_value(b, spelling.text, f32, args);
+}
+
 // The least power of two that is not below the magnitude, from e8m0's smallest, 2^-127, on.
 Expr ceil_power_of_two(Builder& b, const Arguments& args) {
   constexpr int kSmallest = 0x400000, kMantissa = 0x7FFFFF, kInfinity = 0x7F800000;
@@ -162,6 +167,9 @@ constexpr Intrinsic kMathIntrinsics[] = {
     {"philox_word", "uint64 seed, uint64 counter, const word -> uint32", pure, philox_word},
     {"cuda.ffs_u32", "uint32 value -> int32", pure,
      [](Builder&, const Arguments& a) { return builtin("__ffs", i32, pure, a); }},
+    {"cuda.exp2_approx", "float32 x -> float32", pure, approximation<"ex2.approx.ftz.f32">},
+    {"cuda.tanh_approx", "float32 x -> float32", pure, approximation<"tanh.approx.f32">},
+    {"cuda.rcp_approx", "float32 x -> float32", pure, approximation<"rcp.approx.ftz.f32">},
     {"cuda.fdividef", "float32 x, float32 y -> float32", pure,
      [](Builder&, const Arguments& a) { return builtin("__fdividef", f32, pure, a); }},
 };

@@ -20,6 +20,9 @@ from warpsmith.errors import CompileError
 
 ffs_u32 = Intrinsic("cuda.ffs_u32", "The place of the lowest set bit, from 1; 0 if there is none.")
 fdividef = Intrinsic("cuda.fdividef", "CUDA's fast, approximate `x / y`.")
+exp2_approx = Intrinsic("cuda.exp2_approx", "`2 ** x` in one instruction. It flushes subnormals.")
+tanh_approx = Intrinsic("cuda.tanh_approx", "`tanh(x)` in one instruction, to 11 bits or more.")
+rcp_approx = Intrinsic("cuda.rcp_approx", "`1 / x` in one instruction. It flushes subnormals.")
 elect_sync = Intrinsic("cuda.elect_sync", "Nonzero in one lane of the warp. All 32 must call it.")
 __shfl_sync = _shfl_sync = Intrinsic(
     "cuda.__shfl_sync", "The `value` of lane `lane`, in each group of `width`."

@@ -33,6 +33,17 @@ def test_shuffles_move_any_dtype(run_body, dtype):
     )
 
 
+def test_approximations_are_close(run_body):
+    body = """
+        out[0, tx] = T.cuda.exp2_approx(x[tx])
+        out[1, tx] = T.cuda.tanh_approx(x[tx])
+        out[2, tx] = T.cuda.rcp_approx(x[tx]) if tx > 0 else 0.0
+    """
+    x = np.linspace(-4, 4, 32, dtype="float32")
+    out = run_body(body, 32, x=x, out=np.zeros((3, 32), "float32"))["out"]
+    np.testing.assert_allclose(out, [2**x, np.tanh(x), (LANES > 0) / x], rtol=2**-10)
+
+
 def test_votes(run_body):
     body = """
         out[0, tx] = T.cuda.ballot_sync(-1, tx % 3 == 0)

@@ -31,10 +31,8 @@ class Scores:
         self.factor = _as_float32(pending * LOG2_E)
 
     def capped(self, product: Expr) -> Expr:
-        """`tanh(product * scale / softcap)`. It emits an instruction."""
-        result = T.local_scalar("float32")
-        T.evaluate(T.ptx.tanh.approx.f32(result, product * self._tanh_scale))
-        return T.bind(result)
+        """`tanh(product * scale / softcap)`."""
+        return T.cuda.tanh_approx(product * self._tanh_scale)
 
     def transform(self, product: Expr, batch: Int, head: Int, i: Int, j: Int) -> Expr:
         """The score of query i and key j, short of `factor`."""
