@@ -48,7 +48,7 @@ def _is_users(module: str | None) -> bool:
     return package != "warpsmith" and package not in _OPAQUE
 
 
-def _is_users_class(cls: type) -> bool:
+def is_users_class(cls: type) -> bool:
     """A class that `exec` has made says that it comes from `builtins`."""
     return is_made_by_class(cls) and (cls.__module__ == "builtins" or _is_users(cls.__module__))
 
@@ -79,6 +79,11 @@ def _mentions(code: types.CodeType) -> _Mentions:
         names |= inner.names
         imports += inner.imports
     return _Mentions(tuple(dict.fromkeys(found)), frozenset(names), tuple(imports))
+
+
+def globals_of(function: types.FunctionType) -> tuple[str, ...]:
+    """The global names that a user's function may read."""
+    return _mentions(function.__code__).globals if _is_users(function.__module__) else ()
 
 
 def imported(function: types.FunctionType) -> list[str]:
@@ -130,7 +135,7 @@ def fixed_parts(value: Any) -> Iterable[Any]:
     if isinstance(value, staticmethod | classmethod | functools._lru_cache_wrapper):
         return (value.__wrapped__,)
     if isinstance(value, type):
-        return value.__bases__ if _is_users_class(value) else ()
+        return value.__bases__ if is_users_class(value) else ()
     return (type(value),)
 
 
@@ -157,7 +162,7 @@ def probes(value: Any) -> Iterator[tuple[Probe, Any]]:
         if cells := value.__closure__:
             yield functools.partial(gc.get_referents, *cells), None
     elif isinstance(value, type | types.ModuleType):
-        if _is_users_class(value) if isinstance(value, type) else _is_users(value.__name__):
+        if is_users_class(value) if isinstance(value, type) else _is_users(value.__name__):
             yield _items(vars(value)), value
         return
     elif isinstance(value, types.GeneratorType):
@@ -179,7 +184,7 @@ def probes(value: Any) -> Iterator[tuple[Probe, Any]]:
     holds_data = module in _RECORDS or (
         module.partition(".")[0] in sys.stdlib_module_names and isinstance(value, Collection)
     )
-    if _is_users_class(type(value)) or holds_data or module.startswith("warpsmith.kernels"):
+    if is_users_class(type(value)) or holds_data or module.startswith("warpsmith.kernels"):
         if isinstance(getattr(value, "__dict__", None), dict):
             yield _items(vars(value)), value
         if slots := [x for cls in type(value).__mro__ for x in _slots(cls)]:

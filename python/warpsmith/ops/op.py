@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 from warpsmith.builder.function import PrimFunc
 from warpsmith.ops.arrays import ArraySpec
 from warpsmith.ops.device import DeviceInfo
+from warpsmith.ops.functions.traced import Traced
 
 Config = TypeVar("Config", bound=Hashable)
 
@@ -17,13 +18,15 @@ class Operand(NamedTuple):
     """One input of an operator: an array, or else a `number`. An `optional` one may be None.
 
     `overlap` says what memory the first output may share with it: "none"; "same", if it is the
-    very same array; or "any", in which case `configs` must make that safe.
+    very same array; or "any", in which case `configs` must make that safe. With `autocast`,
+    PyTorch's autocast lowers it to 16 bits.
     """
 
     name: str
     number: bool = False
     optional: bool = False
     overlap: Literal["none", "same", "any"] = "none"
+    autocast: bool = False
 
 
 class Op(abc.ABC, Generic[Config]):
@@ -32,10 +35,11 @@ class Op(abc.ABC, Generic[Config]):
     A subclass sets `name` and `operands`, of which the first is an array. It may also set
     `targets`, if it runs only on those, and `out_dtypes`, if a caller's `out` may hold one of those
     in place of the dtype that `infer` gives. Options that change the code, such as a causal mask,
-    are attributes of an instance, and must not change.
+    are the fields of a frozen dataclass: None, numbers, strings, tuples of those, or `Traced`.
 
-    `backward` is None, or a method `backward(grads, outputs, *operands, emulate=None)`. Given the
-    gradient of each output, it returns that of each operand, or None for one that has none.
+    `backward` is None, or a method `backward(grads, outputs, *operands, needed, emulate=None)`.
+    Given the gradient of each output, or None for one that was not used, it returns that of each
+    operand. It may return None for one that has none, or whose entry in `needed` is false.
     """
 
     name: ClassVar[str]
@@ -43,6 +47,14 @@ class Op(abc.ABC, Generic[Config]):
     targets: ClassVar[tuple[str, ...]] = ()
     out_dtypes: ClassVar[tuple[str, ...]] = ()
     backward: ClassVar[Callable[..., tuple[Any, ...]] | None] = None
+
+    def functions(self) -> list[Traced]:
+        """The options that are users' functions."""
+        return [option for option in vars(self).values() if isinstance(option, Traced)]
+
+    def for_backward(self) -> Op[Config]:
+        """The operator that runs if a gradient is needed. It may have more outputs, at the end."""
+        return self
 
     @abc.abstractmethod
     def infer(self, *operands: Any, **_: Any) -> tuple[ArraySpec, ...]:
@@ -64,5 +76,5 @@ class Op(abc.ABC, Generic[Config]):
     def build(self, config: Config) -> PrimFunc:
         """The function of a configuration, which may have several launches and workspaces.
 
-        It takes the operands that are not None, and then the outputs.
+        It takes the operands that are not None, the outputs, and then the tensors that `bind` adds.
         """

@@ -50,25 +50,38 @@ class Runner:
 
     def __init__(self, op: Op[Any]) -> None:
         self.op = op
-        self._names = (*(operand.name for operand in op.operands), "out")
+        read = [f"a tensor of {each.name}" for each in op.functions() for _ in each.kinds]
+        self._names = (*(operand.name for operand in op.operands), "out", *read)
+        self._captured = [tensor for each in op.functions() for tensor in each.tensors]
         self._calls: dict[tuple[bytes, DeviceInfo, str | None], _Call] = {}
         self._compiled: dict[tuple[Hashable, str], executable.Executable] = {}
 
-    def __call__(self, *operands: Any, out: Any = None, emulate: str | None = None) -> Any:
+    def __call__(
+        self,
+        *operands: Any,
+        out: Any = None,
+        emulate: str | None = None,
+        captured: Sequence[Any] | None = None,
+    ) -> Any:
         """The output, or a tuple of them. The first goes to `out`, if that is given.
 
         New arrays are of the first operand's framework. With `emulate`, a target, host arrays go
         through the emulator, in the configuration that the usual GPU of that target would get.
+        `captured` replaces the tensors that the operator's functions read.
         """
         if len(operands) != len(self.op.operands):
-            raise TypeError(f"{self.op.name} takes the operands {', '.join(self._names[:-1])}")
-        kind, ordinal = fingerprint((*operands, out), self._names, emulate is not None)
+            names = ", ".join(operand.name for operand in self.op.operands)
+            raise TypeError(f"{self.op.name} takes the operands {names}")
+        if captured is None:
+            captured = self._captured
+        kind, ordinal = fingerprint((*operands, out, *captured), self._names, emulate is not None)
         device = find_device(ordinal, emulate)
         key = kind, device, emulate
         if (call := self._calls.get(key)) is None:
             if len(self._calls) >= _MAX_REMEMBERED_CALLS:
                 self._calls.clear()
-            call = self._calls[key] = self._prepare(device, emulate is not None, operands, out)
+            call = self._prepare(device, emulate is not None, operands, out, captured)
+            self._calls[key] = call
 
         compiled, given, first_output, other_outputs = call
         if out is None:
@@ -76,11 +89,16 @@ class Runner:
         others = [allocate(operands[0], spec) for spec in other_outputs] if other_outputs else ()
         if compiled is not None:
             launch: Callable[..., None] = compiled if emulate is None else compiled.emulate
-            launch(*itertools.compress(operands, given), out, *others)
+            launch(*itertools.compress(operands, given), out, *others, *captured)
         return (out, *others) if others else out
 
     def _prepare(
-        self, device: DeviceInfo, emulated: bool, operands: Sequence[Any], out: Any
+        self,
+        device: DeviceInfo,
+        emulated: bool,
+        operands: Sequence[Any],
+        out: Any,
+        captured: Sequence[Any],
     ) -> _Call:
         op = self.op
         inputs = self._describe(operands, emulated)
@@ -90,6 +108,9 @@ class Runner:
         else:
             outputs = [describe(out, "out", on_host=emulated)]
             self._check_out(outputs[0], first, inputs)
+            for name, tensor in zip(self._names[len(operands) + 1 :], captured, strict=True):
+                if outputs[0].may_overlap(describe(tensor, name, on_host=emulated)):
+                    raise ArgumentError(f"{op.name}: 'out' overlaps {name}")
         if others:
             outputs += itertools.starmap(dense, others)
         given = [value is not None for value in operands]
@@ -109,7 +130,7 @@ class Runner:
     def _describe(self, operands: Sequence[Any], emulated: bool) -> list[Any]:
         """The operands, with an `ArrayInfo` in the place of each array."""
         inputs: list[Any] = []
-        for (name, is_number, is_optional, _), value in zip(
+        for (name, is_number, is_optional, *_), value in zip(
             self.op.operands, operands, strict=True
         ):
             if value is None and is_optional:

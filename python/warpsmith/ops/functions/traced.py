@@ -1,0 +1,130 @@
+"""A user's function as a list of steps, and the tracing that makes it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from warpsmith.errors import ArgumentError
+from warpsmith.ops.functions.closures import Follower
+from warpsmith.ops.functions.derivatives import differentiate
+from warpsmith.ops.functions.spellings import where
+from warpsmith.ops.functions.values import Recording, Step, Value, dtype_name
+
+_MAX_PATHS = 64
+_FLOAT_PARAMETERS = ("score", "x")
+
+
+@dataclasses.dataclass(frozen=True)
+class Traced:
+    """A function that `trace` has recorded. Two are equal if the same kernel serves both.
+
+    Each of `steps` is `(op, dtype, inputs, detail)`, where `inputs` are the positions of earlier
+    steps, and the last is the result. `kinds` has the dtype and the rank of each of the `tensors`
+    that it reads.
+    """
+
+    name: str
+    steps: tuple[Step, ...]
+    kinds: tuple[tuple[str, int], ...]
+    tensors: tuple[Any, ...] = dataclasses.field(default=(), compare=False, repr=False)
+
+    def uses(self, position: int) -> bool:
+        """Whether the result depends on the argument at `position`."""
+        return any(op == "argument" and int(detail) == position for op, _, _, detail in self.steps)
+
+    def derivative(self) -> Traced:
+        """The derivative by the first argument, which reads the same tensors."""
+        return dataclasses.replace(self, steps=_steps_of(differentiate(self.name, self.steps)))
+
+
+def trace(
+    function: Callable[..., Any] | Traced | None, name: str, parameters: str, mask: bool = False
+) -> Traced | None:
+    """Records `function`, which is the option `name` of an operator. None stays None.
+
+    `parameters` is like "score, b, h, i, j". Those called `score` or `x` are float32, and the
+    others int32. The result is a float32, or a bool if the function is a `mask`.
+    """
+    if function is None or isinstance(function, Traced):
+        return function
+    if not callable(function):
+        raise ArgumentError(
+            f"'{name}' must be a function of ({parameters}), not {type(function).__name__}"
+        )
+    plain = None
+    try:
+        plain = _record(Recording(name), function, parameters, mask)
+        # A NumPy scalar may be an element of an array, which should not be a constant.
+        if not plain.recording.saw_numpy_scalar:
+            return _finish(plain)
+    except Exception:  # If it is the function's own, it comes again.
+        pass
+    recording = Recording(name)
+    try:
+        return _finish(_record(recording, Follower(recording)(function), parameters, mask))
+    except Exception as error:
+        if plain is not None:
+            return _finish(plain)
+        if isinstance(error, ArgumentError):
+            raise
+        cause = f"'{name}' cannot be called as a function of ({parameters}): {error}"
+        raise ArgumentError(recording.refusal or cause) from error
+
+
+def _record(
+    recording: Recording, function: Callable[..., Any], parameters: str, mask: bool
+) -> Value:
+    arguments = [
+        recording.add("argument", "float32" if name in _FLOAT_PARAMETERS else "int32", (), str(k))
+        for k, name in enumerate(parameters.split(", "))
+    ]
+    paths = [0]
+
+    def explore(choices: list[bool]) -> Value:
+        """The result, where the first conditions go as `choices` says."""
+        paths[0] += 1
+        recording.choices, recording.conditions = list(choices), []
+        returned = function(*arguments)
+        if recording.refusal:
+            raise ArgumentError(recording.refusal)
+        conditions = recording.conditions
+        if paths[0] > _MAX_PATHS:
+            recording.refuse(f"has over {_MAX_PATHS} ways through it: use where(), & and |")
+        result = _result(recording, returned, mask)
+        for k in reversed(range(len(choices), len(conditions))):
+            taken = explore([*choices, *[False] * (k - len(choices)), True])
+            result = where(recording, conditions[k], taken, result)
+        return result
+
+    return explore([])
+
+
+def _result(recording: Recording, returned: Any, mask: bool) -> Value:
+    if returned is None or isinstance(returned, (tuple, list)):
+        recording.refuse(f"must return one value, not {type(returned).__name__}")
+    result = recording.promoted([returned])[0]
+    if mask and result.kind[0] == "f":
+        recording.refuse(f"must return a bool, not a {result.kind}")
+    return recording.converted(result, "bool" if mask else "float32")
+
+
+def _finish(result: Value) -> Traced:
+    tensors = tuple(result.recording.tensors)
+    kinds = tuple([(dtype_name(tensor.dtype), len(tensor.shape)) for tensor in tensors])
+    return Traced(result.recording.name, _steps_of(result), kinds, tensors)
+
+
+def _steps_of(result: Value) -> tuple[Step, ...]:
+    """The steps that `result` depends on."""
+    steps: Sequence[Step] = result.recording.steps
+    needed = {result.position}
+    for position in range(result.position, -1, -1):
+        if position in needed:
+            needed.update(steps[position][2])
+    renumbered = {old: new for new, old in enumerate(sorted(needed))}
+    kept = [steps[position] for position in renumbered]
+    return tuple(
+        [(op, kind, tuple([renumbered[x] for x in xs]), detail) for op, kind, xs, detail in kept]
+    )

@@ -1,0 +1,37 @@
+"""Users' functions in torch's spellings, against torch's run of the same function."""
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+torch.manual_seed(0)
+X, TABLE, SLOPES = torch.randn(5, 11), torch.randn(5, 11).bfloat16(), torch.rand(5)
+IDS, GAIN = torch.randint(3, (11,)), torch.tensor(1.5)
+I, J = torch.meshgrid(torch.arange(5), torch.arange(11), indexing="ij")
+
+FUNCTIONS = [
+    lambda x, i, j: 30 * torch.tanh(x / 30) - torch.abs(i - j) * SLOPES[i] + GAIN * x - (GAIN - x),
+    lambda x, i, j: torch.where(IDS[i] == IDS[j], x * TABLE[i, j].to(x.dtype), -float("inf")),
+    lambda x, i, j: F.gelu(x) + 2 * F.gelu(x, approximate="tanh") + F.silu(x) + F.relu(x),
+    lambda x, i, j: F.softplus(x) + F.leaky_relu(x, 0.2) + torch.nn.GELU()(x) + F.sigmoid(x),
+    lambda x, i, j: x * torch.exp2(-((i + 1) * 8.0 / 5)) + torch.exp(-SLOPES)[i] / (1 + x * x),
+    lambda x, i, j: x.clamp(min=-1, max=0.5) + torch.maximum(x, -x * GAIN) + x.abs().sqrt().log1p(),
+    lambda x, i, j: x.masked_fill(j > i, 0) + torch.div(i - j, 3, rounding_mode="trunc").float(),
+    lambda x, i, j: x.sin() * x.cos() + x.atan() + (x * x + 1).rsqrt() + torch.pow(x.abs(), x),
+    lambda x, i, j: x * (i.new_ones((), dtype=torch.bool) & torch.logical_or(j < 2, i >= j)),
+]
+
+
+def test_values(apply_all):
+    results = apply_all(X.numpy(), [*FUNCTIONS, lambda x, i, j: TABLE[i][j]])
+    expected = [*(f(X, I, J) for f in FUNCTIONS), TABLE.float()]
+    np.testing.assert_allclose(results, torch.stack(expected), rtol=1e-5, atol=1e-5)
+
+
+def test_derivatives(apply_all):
+    x = X.clone().requires_grad_()
+    expected = [torch.autograd.grad(f(x, I, J).sum(), x)[0] for f in FUNCTIONS]
+    results = apply_all(X.numpy(), FUNCTIONS, derivatives=True)
+    np.testing.assert_allclose(results, torch.stack(expected), rtol=1e-4, atol=1e-5)
