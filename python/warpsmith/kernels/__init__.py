@@ -7,7 +7,9 @@ from warpsmith.kernels.attention.op import Attention, attention
 from warpsmith.kernels.gemm.block_scaled import BlockScaledMatmul, block_scaled_matmul
 from warpsmith.kernels.gemm.matmul import Matmul, matmul
 from warpsmith.kernels.rows.rms_norm import RmsNorm, rms_norm
+from warpsmith.kernels.rows.rms_norm_backward import RmsNormBackward, rms_norm_backward
 from warpsmith.kernels.rows.softmax import Softmax, softmax
+from warpsmith.kernels.rows.softmax_backward import SoftmaxBackward, softmax_backward
 from warpsmith.kernels.rows.transpose import Transpose, transpose
 
 __all__ = [
@@ -15,12 +17,16 @@ __all__ = [
     "BlockScaledMatmul",
     "Matmul",
     "RmsNorm",
+    "RmsNormBackward",
     "Softmax",
+    "SoftmaxBackward",
     "Transpose",
     "attention",
     "block_scaled_matmul",
     "matmul",
     "rms_norm",
+    "rms_norm_backward",
     "softmax",
+    "softmax_backward",
     "transpose",
 ]

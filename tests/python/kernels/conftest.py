@@ -41,6 +41,7 @@ def call(device):
             pytest.skip("needs a Hopper GPU")
         copies = {id(x): on_gpu(x) for x in (*args, *options.values())}
         named = {name: copies[id(x)] for name, x in options.items()}
-        return function(*(copies[id(x)] for x in args), **named).numpy()
+        result = function(*(copies[id(x)] for x in args), **named)
+        return tuple(x.numpy() for x in result) if isinstance(result, tuple) else result.numpy()
 
     return run

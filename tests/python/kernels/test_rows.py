@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import warpsmith as ws
-from warpsmith.kernels import rms_norm, softmax, transpose
+from warpsmith.kernels import rms_norm, rms_norm_backward, softmax, softmax_backward, transpose
 
 BF16, F16, F32 = "bfloat16", "float16", "float32"
 TOLERANCE = {BF16: 1.01 * 2**-8, F16: 1.01 * 2**-11, F32: 4e-6}
@@ -144,6 +144,69 @@ def test_empty_arrays_give_empty_results(call, shape):
     assert call(transpose, x).shape == shape[::-1]
 
 
+def slopes(function, x, grad, step=1e-6):
+    """The derivative of sum(function(x) * grad) by each element of x, from central differences."""
+    wide, result = x.astype("float64"), np.zeros(x.shape)
+    for index in np.ndindex(x.shape):
+        nudge = np.zeros(x.shape)
+        nudge[index] = step
+        result[index] = ((function(wide + nudge) - function(wide - nudge)) * grad).sum() / 2 / step
+    return result
+
+
+def assert_near(actual, exact, dtype):
+    """A gradient is a difference, so its error goes with the largest element."""
+    assert (actual.dtype, actual.shape) == (np.dtype(dtype), exact.shape)
+    tolerance = TOLERANCE[dtype] * np.abs(exact).max()
+    np.testing.assert_allclose(actual.astype("float64"), exact, rtol=0, atol=tolerance)
+
+
+def test_gradients_are_the_slopes_of_the_functions(call):
+    x, grad, weight = normal((3, 5), F32), normal((3, 5), F32, 1), normal((5,), F32)
+    dx, dweight = call(rms_norm_backward, grad, x, weight, 0.5)
+    assert_near(dx, slopes(lambda x: exact_rms_norm(x, weight, 0.5), x, grad), F32)
+    assert_near(dweight, slopes(lambda w: exact_rms_norm(x, w, 0.5), weight, grad), F32)
+    dx = call(softmax_backward, grad, exact_softmax(x).astype(F32))
+    assert_near(dx, slopes(exact_softmax, x, grad), F32)
+
+
+@pytest.mark.parametrize(
+    "shape, dtype", [((131, 24), BF16), ((2, 3, 4099), BF16), ((2, 70000), F16), ((17001,), F32)]
+)
+def test_softmax_backward_of_any_row_length(call, shape, dtype):
+    y, grad = exact_softmax(normal(shape, dtype)).astype(dtype), normal(shape, dtype, 1)
+    products = y.astype("float64") * grad.astype("float64")
+    exact = products - y.astype("float64") * products.sum(axis=-1, keepdims=True)
+    assert_near(call(softmax_backward, grad, y, out=grad), exact, dtype)
+
+
+@pytest.mark.usefixtures("few_sms")  # Then a group takes several rows, and some groups one less.
+@pytest.mark.parametrize(
+    "shape, dtype, weight_dtype",
+    [
+        ((1100, 24), BF16, BF16),
+        ((3, 7, 1001), F16, F32),
+        ((21, 4096), BF16, F32),
+        ((9, 8200), F32, F32),
+    ],
+)
+def test_rms_norm_backward_of_any_row_length(call, shape, dtype, weight_dtype):
+    x, grad = normal(shape, dtype), normal(shape, dtype, 1)
+    weight = normal(shape[-1:], weight_dtype, 2)
+    dx, dweight = call(rms_norm_backward, grad, x, weight, 0.0)
+    x, grad, weight = (each.astype("float64") for each in (x, grad, weight))
+    rms = np.sqrt((x * x).mean(axis=-1, keepdims=True))
+    along_x = (grad * weight * x).mean(axis=-1, keepdims=True)
+    assert_near(dx, grad * weight / rms - x * along_x / rms**3, dtype)
+    assert_near(dweight, (grad * x / rms).reshape(-1, shape[-1]).sum(axis=0), weight_dtype)
+
+
+def test_the_weights_gradient_is_zero_without_rows(call):
+    x = np.empty((0, 8), BF16)
+    dx, dweight = call(rms_norm_backward, x, x, np.ones(8, BF16))
+    assert dx.shape == (0, 8) and dweight.tolist() == [0] * 8
+
+
 X = normal((8, 8), F32)
 
 
@@ -160,6 +223,8 @@ X = normal((8, 8), F32)
             r"'weight' must have shape \(8,\), but has \(7,\)",
         ),
         (rms_norm, {"x": X, "weight": X[0], "out": X}, "'out' overlaps 'weight'"),
+        (softmax_backward, {"grad": X[:7], "y": X}, r"'grad' must be float32 of shape \(8, 8\)"),
+        (rms_norm_backward, {"grad": X.astype(F16), "x": X, "weight": X[0]}, "but is float16"),
         (transpose, {"x": X[0]}, "must be a matrix"),
         (transpose, {"x": X, "out": X}, "'out' overlaps 'x'"),
     ],

@@ -200,5 +200,5 @@ def test_the_backward_of_transpose_is_its_adjoint():
     rng = np.random.default_rng(0)
     x, grad = (rng.integers(-9, 9, shape).astype(F32) for shape in [(5, 7), (7, 5)])
     out = kernels.transpose(x, emulate="sm_80")
-    (grad_x,) = kernels.Transpose().backward([grad], [out], x, emulate="sm_80")
+    (grad_x,) = kernels.Transpose().backward([grad], [out], x, needed=[True], emulate="sm_80")
     assert (grad_x * x).sum() == (grad * x.T).sum()

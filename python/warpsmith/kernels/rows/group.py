@@ -4,17 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from warpsmith import T
+from warpsmith import T, Tx
 from warpsmith.kernels.parts.dsmem import DsmemBuffer
-from warpsmith.lang.types import Expr, Scalar
+from warpsmith.lang.types import Expr
+from warpsmith.layout import S, TileLayout, tx
+
+# Given "sum" or "max" and each thread's value, gives every thread the result.
+Reduce = Callable[[str, Expr], Expr]
 
 
 @T.meta_class
 class ThreadGroup:
-    """`threads` threads in each of a cluster's `ctas` CTAs, which reduce `scalars` values once."""
+    """`threads` threads in each of a cluster's `ctas` CTAs. A CTA has `groups` such groups.
 
-    def __init__(self, threads: int, ctas: int, thread: Expr, scalars: int) -> None:
-        self.threads, self.ctas, self.thread = threads, ctas, thread
+    A group of several CTAs reduces `scalars` values, and only once.
+    """
+
+    def __init__(self, groups: int, threads: int, ctas: int, thread: Expr, scalars: int) -> None:
+        self.groups, self.threads, self.ctas, self.thread = groups, threads, ctas, thread
         self.size, self.rank = threads * ctas, thread
         if ctas > 1:
             self.cta_rank = T.cta_id_in_cluster([ctas])
@@ -25,34 +32,34 @@ class ThreadGroup:
             T.evaluate(T.ptx["fence.mbarrier_init.release.cluster"]())
             T.evaluate(T.ptx.barrier.cluster.arrive.relaxed.aligned())
 
-    @T.inline
-    def all_reduce(self, warp_reduce: Callable[..., None], *scalars: Scalar) -> None:
-        """Leaves the group's result in every thread's `scalars`.
+    @T.func
+    def all_reduce(self, combine: Callable[..., Sequence[Expr]], *values: Expr) -> Sequence[Expr]:
+        """The group's results, in every thread. `combine(reduce, *values)` says how to get them."""
+        in_cta = combine(self._across_cta, *values)
+        if self.ctas == 1:
+            return in_cta
+        if self.thread == 0:
+            self.partials.expect(self.ctas)
+        T.ptx.barrier.cluster.wait.aligned()
+        if self.thread < self.ctas:
+            self.partials.send(self.thread, [self.cta_rank], in_cta)
+        self.partials.wait()
+        return combine(self._across_ranks, *self.partials.message([self.thread % self.ctas]))
 
-        `warp_reduce(width, *scalars)` does the same for each `width` lanes of a warp.
-        """
-        warps = T.meta_var(self.threads // 32)
-        if self.threads > 1:
-            warp_reduce(min(self.threads, 32), *scalars)
-        if warps > 1:
-            # Each warp repeats the final reduction, which takes one barrier less than cta_reduce.
-            smem = T.alloc_shared((warps, len(scalars)), "float32")
-            if self.thread % 32 == 0:
-                _copy([smem[self.thread // 32, i] for i in range(len(scalars))], scalars)
-            T.cuda.cta_sync()
-            _copy(scalars, [smem[self.thread % warps, i] for i in range(len(scalars))])
-            warp_reduce(warps, *scalars)
-        if self.ctas > 1:
-            if self.thread == 0:
-                self.partials.expect(self.ctas)
-            T.ptx.barrier.cluster.wait.aligned()
-            if self.thread < self.ctas:
-                self.partials.send(self.thread, [self.cta_rank], scalars)
-            self.partials.wait()
-            _copy(scalars, self.partials.message([self.thread % self.ctas]))
-            warp_reduce(self.ctas, *scalars)
+    def _across_cta(self, op: str, value: Expr) -> Expr:
+        shape = self.groups, self.threads
+        layout = TileLayout(S[shape : (self.threads @ tx, 1 @ tx)])
+        parts = T.alloc_local(shape, "float32", layout=layout)
+        results = T.alloc_local((self.groups, 1), "float32", layout=layout.reduce(shape, 1))
+        Tx.cta.fill(parts, value)
+        getattr(Tx.cta, op)(results, parts)
+        result: Expr = results.local()[0]
+        return result
+
+    def _across_ranks(self, op: str, value: Expr) -> Expr:
+        return {"sum": T.cuda.warp_sum, "max": T.cuda.warp_max}[op](value, self.ctas)
 
 
-def _copy(targets: Sequence[Expr], values: Sequence[Expr]) -> None:
-    for target, value in zip(targets, values, strict=True):
-        T.store(target, value)
+def sums(reduce: Reduce, *values: Expr) -> Sequence[Expr]:
+    """A `combine` that adds up each value."""
+    return tuple(reduce("sum", value) for value in values)

@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-import numpy as np
-
-from warpsmith import PrimFunc, T
-from warpsmith.errors import ArgumentError
-from warpsmith.kernels.rows.partition import RowPartition, check_float_rows, declare_rows
-from warpsmith.kernels.rows.tiling import RowTiling, choose_tiling
-from warpsmith.kernels.rows.vectors import match_rows
-from warpsmith.lang.types import Scalar
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Runner, Shaped
-
-
-class RmsNormConfig(NamedTuple):
-    """Everything that the kernel is specialised on."""
-
-    rank: int
-    dtype: str
-    weight_dtype: str
-    tiling: RowTiling
-
-
-@T.inline
-def _warp_sum(width: int, squares: Scalar) -> None:
-    squares = T.cuda.warp_sum(squares, width)
+from warpsmith import PrimFunc, T, Tx
+from warpsmith.kernels.rows.group import sums
+from warpsmith.kernels.rows.operands import (
+    RowsConfig,
+    check_weighted_rows,
+    declare_rows,
+    declare_weight,
+)
+from warpsmith.kernels.rows.partition import (
+    RowPartition,
+    count_rows,
+    declare_groups,
+    dot,
+)
+from warpsmith.kernels.rows.rms_norm_backward import rms_norm_backward
+from warpsmith.kernels.rows.tiling import choose_tiling
+from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, run
 
 
 @T.jit
@@ -36,56 +31,64 @@ def rms_norm_rows(
 ) -> None:
     """Y = X / sqrt(mean(X * X) + eps) * W, along the last axis."""
     tiling = config.tiling
-    X, Y = declare_rows(x, out, config.rank, config.dtype, tiling)
-    # In a peeled row, the weights of an aligned vector are not aligned themselves.
-    w_align = T.meta_var(np.dtype(config.weight_dtype).itemsize if tiling.peeled else 0)
-    W = match_rows(weight, X.shape[-1:], config.weight_dtype, tiling.contiguous, w_align)
+    X, Y = declare_rows((x, out), config)
+    W = declare_weight(weight, X, config)
 
     T.device_entry()
-    part = RowPartition(X, tiling, scalars=1)
-    values = T.alloc_local((part.count,), "float32")
+    if tiling.threads == 512:  # Or unaligned weights would take the second CTA's registers.
+        T.launch_options(min_blocks_per_sm=2)
+    group, row = declare_groups(count_rows(X), tiling, scalars=1)
+    part = RowPartition(X, tiling, group, row)
+    values, weights = part.alloc(), part.alloc()
     squares = 0.0
     for chunk in range(part.chunks, unroll=False):
-        part.load(values, X, chunk, 0.0)
-        squares += part.thread_reduce(lambda total, value: T.fma(value, value, total), values, 0.0)
+        part.load(chunk, (values, X))
+        squares += dot(values, values)
     part.prefetch(X)
-    part.group.all_reduce(_warp_sum, squares)
-    factor = T.rsqrt(squares / T.float32(X.shape[-1]) + eps)
+    (total,) = group.all_reduce(sums, squares)
+    factor = T.rsqrt(total / T.float32(X.shape[-1]) + eps)
     for chunk in range(part.chunks - 1, -1, -1, unroll=False):
         if chunk < part.chunks - 1:
-            part.load(values, X, chunk, 0.0)
-        for i in T.unroll(part.count):
-            values[i] *= factor
-        part.multiply(values, W, chunk)
-        part.store(Y, chunk, values)
+            part.load(chunk, (values, X))
+        part.load(chunk, (weights, W))
+        Tx.map(values, lambda x, w: x * factor * w, values, weights)
+        part.store(chunk, Y, values)
 
 
-class RmsNorm(Op[RmsNormConfig]):
+@dataclasses.dataclass(frozen=True)
+class RmsNorm(Op[RowsConfig]):
     """The operator of `rms_norm`. Its operands are `x`, `weight` and the number `eps`."""
 
     name = "rms_norm"
     operands = (Operand("x", overlap="same"), Operand("weight"), Operand("eps", number=True))
 
     def infer(self, x: Shaped, weight: Shaped, eps: float) -> tuple[ArraySpec]:
-        check_float_rows("rms_norm", "x", x)
-        check_float_rows("rms_norm", "weight", weight)
-        if weight.shape != x.shape[-1:]:
-            raise ArgumentError(
-                f"rms_norm: 'weight' must have shape {x.shape[-1:]}, but has {weight.shape}"
-            )
+        check_weighted_rows(self.name, x, weight)
         return (ArraySpec(x.shape, x.dtype),)
 
     def configs(
         self, device: DeviceInfo, x: ArrayInfo, weight: ArrayInfo, eps: float, out: ArrayInfo
-    ) -> Iterator[RmsNormConfig]:
-        tiling = choose_tiling(device, x, out, [weight])
-        yield RmsNormConfig(len(x.shape), x.dtype, weight.dtype, tiling)
+    ) -> Iterator[RowsConfig]:
+        tiling = choose_tiling(device, [x, out], [weight])
+        yield RowsConfig(len(x.shape), x.dtype, tiling, weight.dtype)
 
-    def build(self, config: RmsNormConfig) -> PrimFunc:
+    def build(self, config: RowsConfig) -> PrimFunc:
         return rms_norm_rows.specialize(config=config)
 
-
-_run = Runner(RmsNorm())
+    def backward(
+        self,
+        grads: Sequence[Any],
+        outputs: Sequence[Any],
+        x: Any,
+        weight: Any,
+        eps: float,
+        *,
+        needed: Sequence[bool],
+        emulate: str | None = None,
+    ) -> tuple[Any, Any, None]:
+        """The gradients of `x` and `weight`."""
+        dx, dweight = rms_norm_backward(grads[0], x, weight, eps, emulate)
+        return dx, dweight, None
 
 
 def rms_norm(
@@ -97,4 +100,4 @@ def rms_norm(
     `out`, which may be `x`, or to a new array of `x`'s framework and type. With `emulate`, such as
     "sm_90a", NumPy arrays go through the emulator.
     """
-    return _run(x, weight, eps, out=out, emulate=emulate)
+    return run(RmsNorm, (), x, weight, eps, out=out, emulate=emulate)

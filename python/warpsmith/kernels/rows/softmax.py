@@ -2,77 +2,74 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
-import operator
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from warpsmith import PrimFunc, T
-from warpsmith.kernels.rows.partition import RowPartition, check_float_rows, declare_rows
-from warpsmith.kernels.rows.tiling import RowTiling, choose_tiling
-from warpsmith.lang.types import Expr, Scalar
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Runner, Shaped
+from warpsmith import PrimFunc, T, Tx
+from warpsmith.kernels.rows.group import Reduce
+from warpsmith.kernels.rows.operands import (
+    RowsConfig,
+    check_float_rows,
+    declare_rows,
+)
+from warpsmith.kernels.rows.partition import (
+    RowPartition,
+    count_rows,
+    declare_groups,
+)
+from warpsmith.kernels.rows.softmax_backward import softmax_backward
+from warpsmith.kernels.rows.tiling import choose_tiling
+from warpsmith.lang.types import Buffer, Expr
+from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, run
 
 
-class SoftmaxConfig(NamedTuple):
-    """Everything that the kernel is specialised on."""
-
-    rank: int
-    dtype: str
-    tiling: RowTiling
-
-
-@T.inline
-def _exp(result: Expr, x: Expr) -> None:
+def _exp(x: Expr) -> Expr:
     """By the hardware's ex2, which for x near 0 is off by a few units in the last place."""
-    T.ptx.ex2.approx.ftz.f32(result, x * math.log2(math.e))
+    return T.cuda.exp2_approx(x * math.log2(math.e))
 
 
-@T.inline
-def _warp_sum(width: int, maximum: Scalar, total: Scalar) -> None:
-    """Sums totals of exp(x - maximum) over each `width` lanes, whose maxima differ."""
-    joint_max = T.cuda.warp_max(maximum, width)
-    correction = T.local_scalar("float32")
-    _exp(correction, maximum - joint_max)
-    total = T.cuda.warp_sum(total * correction, width)
-    maximum = joint_max
+def _exponentiate(values: Buffer, maximum: Expr) -> None:
+    Tx.map(values, lambda x: _exp(x - maximum), values)
+
+
+def _joint_total(reduce: Reduce, maximum: Expr, total: Expr) -> tuple[Expr, Expr]:
+    """Sums the threads' totals of exp(x - maximum), whose maxima differ."""
+    joint_max = reduce("max", maximum)
+    return joint_max, reduce("sum", total * _exp(maximum - joint_max))
 
 
 @T.jit
 def softmax_rows(x: T.handle, out: T.handle, *, config: T.constexpr) -> None:
     """Y = exp(X) / sum(exp(X)), along the last axis. Each thread works from its own maximum."""
-    X, Y = declare_rows(x, out, config.rank, config.dtype, config.tiling)
+    X, Y = declare_rows((x, out), config)
 
     T.device_entry()
-    part = RowPartition(X, config.tiling, scalars=2)
-    values = T.alloc_local((part.count,), "float32")
+    group, row = declare_groups(count_rows(X), config.tiling, scalars=2)
+    part = RowPartition(X, config.tiling, group, row)
+    values = part.alloc()
     thread_max = T.min_value("float32")  # finite, since inf - inf is NaN
     total = 0.0
-    correction = T.local_scalar("float32")
     for chunk in range(part.chunks, unroll=False):
-        part.load(values, X, chunk, -math.inf)
+        part.load(chunk, (values, X), fill=-math.inf)
         old_max = thread_max
-        thread_max = part.thread_reduce(T.max, values, thread_max)
-        for i in T.unroll(part.count):
-            _exp(values[i], values[i] - thread_max)
-        _exp(correction, old_max - thread_max)
-        total = total * correction + part.thread_reduce(operator.add, values, 0.0)
+        thread_max = T.max(thread_max, Tx.reduce(values, "max"))
+        _exponentiate(values, thread_max)
+        total = total * _exp(old_max - thread_max) + Tx.reduce(values, "sum")
     part.prefetch(X)
-    row_max = thread_max
-    part.group.all_reduce(_warp_sum, row_max, total)
-    _exp(correction, thread_max - row_max)
-    factor = T.cuda.fdividef(correction, total)
+    row_max, row_total = group.all_reduce(_joint_total, thread_max, total)
+    factor = T.cuda.fdividef(_exp(thread_max - row_max), row_total)
     for chunk in range(part.chunks - 1, -1, -1, unroll=False):
         if chunk < part.chunks - 1:
-            part.load(values, X, chunk, -math.inf)
-            for i in T.unroll(part.count):
-                _exp(values[i], values[i] - thread_max)
-        for i in T.unroll(part.count):
-            values[i] *= factor
-        part.store(Y, chunk, values)
+            part.load(chunk, (values, X), fill=-math.inf)
+            _exponentiate(values, thread_max)
+        Tx.mul(values, values, factor)
+        part.store(chunk, Y, values)
 
 
-class Softmax(Op[SoftmaxConfig]):
+@dataclasses.dataclass(frozen=True)
+class Softmax(Op[RowsConfig]):
     """The operator of `softmax`. Its operand is `x`."""
 
     name = "softmax"
@@ -82,14 +79,23 @@ class Softmax(Op[SoftmaxConfig]):
         check_float_rows("softmax", "x", x)
         return (ArraySpec(x.shape, x.dtype),)
 
-    def configs(self, device: DeviceInfo, x: ArrayInfo, out: ArrayInfo) -> Iterator[SoftmaxConfig]:
-        yield SoftmaxConfig(len(x.shape), x.dtype, choose_tiling(device, x, out, []))
+    def configs(self, device: DeviceInfo, x: ArrayInfo, out: ArrayInfo) -> Iterator[RowsConfig]:
+        yield RowsConfig(len(x.shape), x.dtype, choose_tiling(device, [x, out]))
 
-    def build(self, config: SoftmaxConfig) -> PrimFunc:
+    def build(self, config: RowsConfig) -> PrimFunc:
         return softmax_rows.specialize(config=config)
 
-
-_run = Runner(Softmax())
+    def backward(
+        self,
+        grads: Sequence[Any],
+        outputs: Sequence[Any],
+        x: Any,
+        *,
+        needed: Sequence[bool],
+        emulate: str | None = None,
+    ) -> tuple[Any]:
+        """The gradient of `x`."""
+        return (softmax_backward(grads[0], outputs[0], emulate=emulate),)
 
 
 def softmax(x: Any, out: Any = None, emulate: str | None = None) -> Any:
@@ -98,4 +104,4 @@ def softmax(x: Any, out: Any = None, emulate: str | None = None) -> Any:
     `x` holds bfloat16, float16 or float32, with any strides. `out` and `emulate` are as for
     `rms_norm`.
     """
-    return _run(x, out=out, emulate=emulate)
+    return run(Softmax, (), x, out=out, emulate=emulate)

@@ -32,12 +32,13 @@ class RowTiling(NamedTuple):
 
 
 def choose_tiling(
-    device: DeviceInfo, x: ArrayInfo, y: ArrayInfo, weights: Sequence[ArrayInfo]
+    device: DeviceInfo, arrays: Sequence[ArrayInfo], weights: Sequence[ArrayInfo] = ()
 ) -> RowTiling:
     """The lengths between two powers of two share two or three tilings, and so their kernels."""
-    size, contiguous = vector_size(x, y, *weights), are_contiguous(x, y, *weights)
+    x = arrays[0]
+    size, contiguous = vector_size(*arrays, *weights), are_contiguous(*arrays, *weights)
     can_peel = x.shape[-1] >= MIN_PEELED_LENGTH and contiguous
-    peeled = size == 1 and can_peel and have_same_alignment(x, y)
+    peeled = size == 1 and can_peel and all(have_same_alignment(x, y) for y in arrays[1:])
     if peeled:
         size = 16 // x.itemsize
     needed = x.shape[-1] // size
@@ -58,3 +59,16 @@ def choose_tiling(
     # Few such large CTAs are resident, so prefetching for those that follow gains up to a tenth.
     distance = device.num_sms // ctas if one_chunk and threads >= 512 and size > 1 else 0
     return RowTiling(size, vectors, threads, ctas, one_chunk, contiguous, peeled, distance)
+
+
+def choose_persistent_tiling(device: DeviceInfo, arrays: Sequence[ArrayInfo]) -> RowTiling:
+    """For groups that hold several tiles, and take one row after another.
+
+    The prefetch distance is the number of groups that fill the GPU.
+    """
+    size = vector_size(*arrays)
+    needed, usual = arrays[0].shape[-1] // size, 16 // size
+    threads = min(1 << ((needed - 1) // usual).bit_length(), 512)
+    vectors = min(usual, 1 << (needed - 1).bit_length())
+    one_chunk, groups = threads * vectors >= needed, device.num_sms * 512 // threads
+    return RowTiling(size, vectors, threads, 1, one_chunk, are_contiguous(*arrays), False, groups)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from warpsmith import PrimFunc, T
+from warpsmith import PrimFunc, T, Tx
 from warpsmith.errors import ArgumentError
 from warpsmith.kernels.rows.vectors import (
-    aligned_row,
     are_contiguous,
     match_rows,
     require_whole_vectors,
     vector_size,
-    vector_type,
 )
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Runner, Shaped
+from warpsmith.lang.types import Buffer, Expr
+from warpsmith.layout import ComposeLayout, S, TileLayout, tx
+from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, run
 
 THREADS = 512
 
@@ -28,51 +29,50 @@ class TransposeConfig(NamedTuple):
     contiguous: bool
 
 
+def _declare_matrix(handle: Expr, shape: tuple[Expr, Expr], config: TransposeConfig) -> Buffer:
+    size = config.vector_size
+    X = match_rows(handle, shape, config.dtype, config.contiguous, size)
+    require_whole_vectors(X, size)
+    # Rounding changes nothing, but shows the compiler that every vector is whole and aligned.
+    length, pitch = (n // size * size for n in (shape[1], X.strides[0]))
+    return T.decl_buffer((shape[0], length), X.dtype, X.data, (pitch, X.strides[1]), layout=None)
+
+
 @T.jit
 def transpose_tiles(x: T.handle, out: T.handle, *, config: T.constexpr) -> None:
     """Y = X.T, a square for each CTA. Neighbouring CTAs write along the rows of Y."""
-    dtype, size, contiguous = T.meta_var(config)
     rows, columns = T.int32(), T.int32()
-    X = match_rows(x, (rows, columns), dtype, contiguous)
-    Y = match_rows(out, (columns, rows), dtype, contiguous)
-    require_whole_vectors(X, size)
-    require_whole_vectors(Y, size)
-    side = T.meta_var(128 if size >= 8 else 64)
+    X = _declare_matrix(x, (rows, columns), config)
+    Y = _declare_matrix(out, (columns, rows), config)
+    side = T.meta_var(128 if config.vector_size >= 8 else 64)
     tiles_m: T.let = T.ceildiv(rows, side)
-    vectors = T.meta_var(side // size)  # in a row of the tile
-    vector = T.meta_var(vector_type(dtype, size))
-    step = T.meta_var(THREADS // vectors)
 
     T.device_entry()
     cta = T.cta_id([T.int64(tiles_m) * T.ceildiv(columns, side)])
-    thread = T.thread_id([THREADS])
-    top: T.let = cta % tiles_m * side
-    left: T.let = cta // tiles_m * side
-    first_row, slot = thread // vectors, thread % vectors
-    # Vector v of row r is kept at v ^ (r // size), so that neither side has bank conflicts.
-    tile = T.alloc_shared((side, side), dtype)
-
-    values = T.alloc_local((side // step, size), dtype)
-    for i in T.unroll(side // step):
-        # Past an edge the last row or vector is read again, so that no branch separates the loads.
-        source = aligned_row(X, [T.min(top + first_row + i * step, rows - 1)], size)
-        values.vstore(
-            [i, 0],
-            source.vload([T.min(left // size + slot, columns // size - 1) * size], vector),
-        )
-    for i in T.unroll(side // step):
-        row: T.let = first_row + i * step
-        tile.vstore([row, (slot ^ row // size) * size], values.vload([i, 0], vector))
+    T.thread_id([THREADS])
+    top: T.let = T.int32(cta % tiles_m) * side
+    left: T.let = T.int32(cta // tiles_m) * side
+    tile = T.alloc_shared((side, side), X.dtype, layout=_swizzled(side, config.vector_size))
+    values = T.alloc_local((side, side), X.dtype, layout=_by_vectors(side, config.vector_size))
+    Tx.cta.copy(values, X[top : top + side, left : left + side], mask="bounds", other=0)
+    Tx.cta.copy(tile, values)
     T.cuda.cta_sync()
-    for i in T.unroll(side // step):
-        column: T.let = first_row + i * step
-        for j in T.unroll(size):
-            values[i, j] = tile[slot * size + j, (slot ^ column // size) * size + column % size]
-        if left + column < columns and top + slot * size < rows:
-            target = aligned_row(Y, [left + column], size)
-            target.vstore([top + slot * size], values.vload([i, 0], vector))
+    Tx.cta.copy(values, tile.permute(1, 0))
+    Tx.cta.copy(Y[left : left + side, top : top + side], values, mask="bounds")
 
 
+def _swizzled(side: int, size: int) -> ComposeLayout:
+    """Vector v of row r is at v ^ (r // size), so neither rows nor columns have bank conflicts."""
+    base, bits, shift = (n.bit_length() - 1 for n in (size, side // size, side))
+    return ComposeLayout(base, bits, shift, TileLayout(S[side, side]))
+
+
+def _by_vectors(side: int, size: int) -> TileLayout:
+    """Consecutive threads hold consecutive vectors."""
+    return TileLayout(S[(side * side // THREADS // size, THREADS, size) : (size, 1 @ tx, 1)])
+
+
+@dataclasses.dataclass(frozen=True)
 class Transpose(Op[TransposeConfig]):
     """The operator of `transpose`. Its operand is `x`."""
 
@@ -93,13 +93,16 @@ class Transpose(Op[TransposeConfig]):
         return transpose_tiles.specialize(config=config)
 
     def backward(
-        self, grads: Sequence[Any], outputs: Sequence[Any], x: Any, emulate: str | None = None
+        self,
+        grads: Sequence[Any],
+        outputs: Sequence[Any],
+        x: Any,
+        *,
+        needed: Sequence[bool],
+        emulate: str | None = None,
     ) -> tuple[Any]:
         """The gradient of `x`, which is the transpose of the output's."""
         return (transpose(grads[0], emulate=emulate),)
-
-
-_run = Runner(Transpose())
 
 
 def transpose(x: Any, out: Any = None, emulate: str | None = None) -> Any:
@@ -108,4 +111,4 @@ def transpose(x: Any, out: Any = None, emulate: str | None = None) -> Any:
     The result goes to `out`, or to a new row-major array of `x`'s framework and type. With
     `emulate`, such as "sm_90a", NumPy arrays go through the emulator.
     """
-    return _run(x, out=out, emulate=emulate)
+    return run(Transpose, (), x, out=out, emulate=emulate)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from warpsmith import T
 from warpsmith.lang.types import Buffer, Expr, Int
 from warpsmith.ops import ArrayInfo
@@ -37,13 +39,12 @@ def have_same_alignment(x: ArrayInfo, y: ArrayInfo) -> bool:
 
 
 def match_rows(
-    handle: Expr, shape: Sequence[Int], dtype: str, contiguous: bool, align: int = 0
+    handle: Expr, shape: Sequence[Int], dtype: str, contiguous: bool, size: int
 ) -> Buffer:
-    """An array whose rows may start anywhere. With no `align`, it is what the accesses need."""
-    pitches = [T.int64() for _ in shape[:-1]]
-    return T.match_buffer(
-        handle, shape, dtype, strides=(*pitches, 1 if contiguous else T.int64()), align=align
-    )
+    """An array that starts at an aligned vector of `size` elements, with any pitches."""
+    strides = (*(T.int64() for _ in shape[:-1]), 1 if contiguous else T.int64())
+    align = min(size * np.dtype(dtype).itemsize, 16)
+    return T.match_buffer(handle, shape, dtype, strides=strides, align=align)
 
 
 @T.inline
@@ -58,15 +59,3 @@ def row_offset(X: Buffer, index: Sequence[Int]) -> Expr:
     """The offset, in elements, of the row X[*index]."""
     offsets: list[Expr] = [i * pitch for i, pitch in zip(index, X.strides[:-1], strict=True)]
     return sum(offsets, T.int64(0))
-
-
-def aligned_row(X: Buffer, index: Sequence[Int], size: int) -> Buffer:
-    """The row X[*index], from its first aligned vector of `size` elements on."""
-    # Even where it changes nothing, rounding shows the compiler that wide accesses are aligned.
-    start = (row_offset(X, index) + size - 1) // size * size
-    return T.decl_buffer(X.shape[-1:], X.dtype, X.data, X.strides[-1:], start, layout=None)
-
-
-def vector_type(dtype: str, size: int) -> str:
-    """Such as "bfloat16x8"."""
-    return f"{dtype}x{size}" if size > 1 else dtype
