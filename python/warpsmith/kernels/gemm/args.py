@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from warpsmith.kernels.gemm.spec import GemmSpec
-from warpsmith.kernels.parts.epilogue import FragmentWriter
+from warpsmith.kernels.parts.epilogue import TileWriter
 from warpsmith.lang.types import Buffer, Expr
 
 
@@ -46,9 +46,8 @@ class GemmArgs(NamedTuple):
         A, B, C = (X.permute(1, 0) for X in (self.B, self.A, self.C))
         return GemmArgs(self.spec.swapped, A, B, C, self.alpha, self.scale_b, self.scale_a)
 
-    def writer(self, C: Buffer | None = None) -> FragmentWriter:
+    def writer(self, C: Buffer | None = None) -> TileWriter:
         """What scales a thread's accumulators, and stores them to C or to a matrix in its place."""
         alpha = self.alpha if self.spec.scaled else None
-        return FragmentWriter(
-            self.C if C is None else C, self.spec.c_aligned, alpha, self.scale_a, self.scale_b
-        )
+        C = self.C if C is None else C
+        return TileWriter(C, self.spec.c_aligned, alpha, self.scale_a, self.scale_b)

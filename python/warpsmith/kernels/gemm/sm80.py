@@ -14,6 +14,7 @@ from warpsmith.kernels.parts.fragments import registers
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
 from warpsmith.lang import RasterOrder, SMEMPool
 from warpsmith.lang.types import Buffer, Expr, Int
+from warpsmith.layout import mma_fragment_layout
 
 THREADS = 128
 STAGES = 3  # With a 128 x 128 tile they take 96 KiB, and the smallest of these GPUs allows 99.
@@ -168,8 +169,6 @@ def sm80_gemm(args: GemmArgs, tiling: Tiling) -> None:
             mma(3)
         T.ptx.cp.async_.wait_group(0)
 
-        for i in T.unroll(blocks):
-            y: T.let = tile_m * tile + top + 16 * i + lane // 4
-            x: T.let = tile_n * tile + left + lane % 4 * 2
-            writer.scale(acc, 8 * blocks * i, 2 * blocks, y, x)
-            writer.store(acc, 8 * blocks * i, 2 * blocks, y, x)
+        c = acc.view(tile // 2, tile // 2, layout=mma_fragment_layout("D", (tile // 2, tile // 2)))
+        writer.apply(c, tile_m * tile + top, tile_n * tile + left)
+        writer.store(c, tile_m * tile + top, tile_n * tile + left)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from warpsmith import T
+from warpsmith.builder.primitives import Tile
 from warpsmith.lang.types import Buffer, Expr, Int
+from warpsmith.layout import mma_fragment_layout, wgmma_fragment_layout
 
 PTX_TYPES = {
     "bfloat16": "bf16",
@@ -11,6 +13,30 @@ PTX_TYPES = {
     "float8_e4m3fn": "e4m3",
     "float8_e5m2": "e5m2",
 }
+
+
+def mma_accumulator(rows: int, columns: int, dtype: str = "float32") -> Buffer:
+    """A warp's tile, in the layout of an mma.sync accumulator."""
+    shape = rows, columns
+    return T.alloc_local(shape, dtype, layout=mma_fragment_layout("D", shape, dtype))
+
+
+def wgmma_accumulator(rows: int, columns: int, dtype: str = "float32") -> Buffer:
+    """A warpgroup's tile, in the layout of a wgmma accumulator."""
+    shape = rows, columns
+    return T.alloc_local(shape, dtype, layout=wgmma_fragment_layout("D", shape, dtype))
+
+
+def warp_rows(acc: Buffer) -> Buffer:
+    """The quarter of the rows of a warpgroup's accumulator that this warp holds."""
+    shape = acc.shape[0] // 4, acc.shape[1]
+    return acc.view(*shape, layout=mma_fragment_layout("D", shape, acc.dtype))
+
+
+def extents(tile: Tile) -> list[int]:
+    """The shape of a buffer or a region."""
+    shape = tile.shape if isinstance(tile, Buffer) else [each.extent for each in tile.region]
+    return [int(extent) for extent in shape]
 
 
 def registers(array: Buffer, first: Int, count: int) -> list[Expr]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from warpsmith import T, Tx
 from warpsmith.kernels.gemm.sm100.tiling import CTA_M
-from warpsmith.kernels.parts.epilogue import FragmentWriter
+from warpsmith.kernels.parts.epilogue import TileWriter
+from warpsmith.kernels.parts.fragments import warp_rows
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
 from warpsmith.lang import SMEMPool
 from warpsmith.lang.types import Bool, Buffer, Expr, Int
@@ -21,7 +22,7 @@ class Epilogue:
     If TMA can address C, they go through two stages of shared memory.
     """
 
-    def __init__(self, pool: SMEMPool, writer: FragmentWriter, tile_n: int) -> None:
+    def __init__(self, pool: SMEMPool, writer: TileWriter, tile_n: int) -> None:
         self.writer, self.tile_n, self.dtype = writer, tile_n, writer.C.dtype
         self.columns = SWIZZLE_BYTES // np.dtype(self.dtype).itemsize
         if writer.aligned:
@@ -30,22 +31,18 @@ class Epilogue:
     @T.inline
     def store(self, tmem: Buffer, row: Int, column: Int, warp: Expr, lane: Expr) -> None:
         """Stores the tile of C at (row, column). Afterwards `tmem` may be overwritten."""
-        fragments = T.meta_var(self.columns // 8)
         for subtile in range(self.tile_n // self.columns, unroll=False):
             x: T.let = subtile * self.columns
             acc = T.alloc_tcgen05_ldst_frag("16x256b", (CTA_M, self.columns), "float32")
             Tx.wg.copy_async(acc, tmem[:, x : x + self.columns])
             T.ptx.tcgen05.wait__ld.sync.aligned()
-            # This shape gives a thread the fragments of mma.sync, for each half of its warp's rows.
-            for half in T.unroll(2):
-                corner = T.meta_var(
-                    (row + 32 * warp + 16 * half + lane // 4, column + x + lane % 4 * 2)
-                )
-                self.writer.scale(acc.local(), 4 * fragments * half, fragments, *corner)
-                if not self.writer.aligned:
-                    self.writer.store(acc.local(), 4 * fragments * half, fragments, *corner)
+            # This shape gives a warp its 32 rows as mma.sync would.
+            rows = warp_rows(acc)
+            self.writer.apply(rows, row + 32 * warp, column + x)
             if self.writer.aligned:
                 self._tma_store(acc, subtile % 2, row, column + x, warp == 0 and lane == 0)
+            else:
+                self.writer.store(rows, row + 32 * warp, column + x)
 
     @T.inline
     def _tma_store(self, acc: Buffer, stage: Int, row: Int, column: Int, is_issuer: Bool) -> None:

@@ -7,51 +7,18 @@ memory holds. It has been assembled and emulated, but has not run on a GPU.
 
 from __future__ import annotations
 
-import numpy as np
-
 from warpsmith import T, Tx
 from warpsmith.kernels.gemm.args import GemmArgs
 from warpsmith.kernels.gemm.sm100.epilogue import Epilogue
 from warpsmith.kernels.gemm.sm100.scale_factors import ScaleFactors
 from warpsmith.kernels.gemm.sm100.tiling import CTA_M, Tiling
+from warpsmith.kernels.parts.operand import SharedOperand, transposed
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
-from warpsmith.lang import ClusterPersistentScheduler2D, Pipeline, PipelineState, SMEMPool
-from warpsmith.lang.types import Buffer, Int, Region
+from warpsmith.lang import ClusterPersistentScheduler2D, Pipeline, PipelineState
 
 LOAD_WARP, MMA_WARP = 4, 5  # The four warps before them run the epilogue.
 BOTH_CTAS = 0b11
 PIPELINE_BYTES = 192 * 1024  # The shared memory that the epilogue and the barriers leave.
-
-
-@T.meta_class
-class Operand:
-    """One CTA's stages of A or B in shared memory. `X` is A or B.T."""
-
-    def __init__(self, pool: SMEMPool, X: Buffer, k_major: bool, stages: int, rows: int) -> None:
-        self.k_major, self.rows = k_major, rows
-        self.tile_k = SWIZZLE_BYTES // np.dtype(X.dtype).itemsize
-        self.source = X if k_major else X.permute(1, 0)
-        shape = (rows, self.tile_k) if k_major else (self.tile_k, rows)
-        self.smem = pool.alloc_mma((stages, *shape), X.dtype)
-
-    @T.inline
-    def load(self, stage: Int, row: Int, k_tile: Int, **tma: object) -> None:
-        """Starts loading a K-tile. TMA fills what lies outside the matrix with zeros."""
-        k: T.let = k_tile * self.tile_k
-        if self.k_major:
-            Tx.copy_async(
-                self.smem[stage], self.source[row : row + self.rows, k : k + self.tile_k], **tma
-            )
-        else:
-            for x in T.unroll(0, self.rows, step=self.tile_k):
-                box = self.source[k : k + self.tile_k, row + x : row + x + self.tile_k]
-                Tx.copy_async(self.smem[stage, :, x : x + self.tile_k], box, **tma)
-
-    def tile(self, stage: Int) -> Region:
-        """A stage as the operand of an MMA. A uint8 holds two 4-bit floats."""
-        smem = self.smem.view("float4_e2m1fn") if self.smem.dtype == "uint8" else self.smem
-        tile: Region = smem[stage]
-        return tile
 
 
 @T.inline
@@ -76,8 +43,8 @@ def sm100_gemm(
         # need the second one's columns of tensor memory.
         acc_stages = T.meta_var(1 if scales else 2)
         pool = T.SMEMPool()
-        A = Operand(pool, args.A, spec.a_k_major, stages, CTA_M)
-        B = Operand(pool, args.B.permute(1, 0), spec.b_k_major, stages, tile_n // 2)
+        A = SharedOperand(pool, args.A, spec.a_k_major, stages, CTA_M)
+        B = SharedOperand(pool, transposed(args.B), spec.b_k_major, stages, tile_n // 2)
         writer = args.writer()
         epilogue = Epilogue(pool, writer, tile_n)
         tmem = T.TMEMPool(pool, cta_group=2, alloc_warp=MMA_WARP)
@@ -114,8 +81,9 @@ def sm100_gemm(
                         ab_pipeline.full.arrive(
                             state.stage, tx_count=2 * stage_bytes, pred=rank == 0
                         )
-                        A.load(state.stage, row, k_tile, **tma)
-                        B.load(state.stage, column + rank * B.rows, k_tile, **tma)
+                        for X, top in T.static([(A, row), (B, column + rank * B.rows)]):
+                            for box in T.static(X.boxes(state.stage, (top, k_tile * X.tile_k))):
+                                Tx.copy_async(*box, **tma)
                         if scales is not None:
                             scales.load(state.stage, row, column, k_tile, **tma)
                         state.advance()

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from warpsmith import T
+from warpsmith import T, Tx
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
 from warpsmith.kernels.parts.dsmem import DsmemBuffer
-from warpsmith.kernels.parts.epilogue import FragmentWriter
-from warpsmith.kernels.parts.fragments import pack, registers
+from warpsmith.kernels.parts.epilogue import TileWriter
+from warpsmith.kernels.parts.fragments import mma_accumulator, registers
+from warpsmith.kernels.parts.operand import transposed
 from warpsmith.kernels.parts.scalars import ceildiv
-from warpsmith.kernels.parts.tma import SWIZZLE_BYTES, tma_store
 from warpsmith.lang import SMEMPool
-from warpsmith.lang.types import Bool, Buffer, Expr, Int
+from warpsmith.lang.types import Bool, Buffer, Expr, Int, Region
+from warpsmith.layout import S, TileLayout
 
 
 @T.meta_class
@@ -20,20 +21,13 @@ class Epilogue:
     `warp_m` numbers the consumer warps from the top of the tile.
     """
 
-    def __init__(self, writer: FragmentWriter, tiling: Tiling, warp_m: Expr, lane: Expr) -> None:
+    def __init__(self, writer: TileWriter, tiling: Tiling, warp_m: Expr, lane: Expr) -> None:
         self.writer, self.tiling, self.warp_m, self.lane = writer, tiling, warp_m, lane
-        self.fragments = tiling.n // 8
 
-    def first_fragment(self, row: Int, column: Int) -> tuple[Expr, Expr]:
-        """Where in C this thread's first accumulator belongs, for the tile at (row, column)."""
-        return row + 16 * self.warp_m + self.lane // 4, column + self.lane % 4 * 2
-
-    @T.inline
     def store(self, acc: Buffer, row: Int, column: Int) -> None:
-        """Takes a finished tile. Afterwards `acc` may be overwritten."""
-        y, x = self.first_fragment(row, column)
-        self.writer.scale(acc, 0, self.fragments, y, x)
-        self.writer.store(acc, 0, self.fragments, y, x)
+        """Takes a warp's finished rows, which belong at (row, column), and frees `acc`."""
+        self.writer.apply(acc, row, column)
+        self.writer.store(acc, row, column)
 
     def during_mainloop(self, k_tile: Int, k_tiles: Int) -> None:
         """Called for each K-tile of the next tile, while its MMAs are in flight."""
@@ -50,141 +44,118 @@ class TmaEpilogue(Epilogue):
     """
 
     WARPS = 1  # that fill a box together
-    STMATRIX = "stmatrix.sync.aligned.m8n8.x4.shared.b16"
-
-    @classmethod
-    def tensor_maps(cls, C: Buffer, tiling: Tiling) -> dict[int, Expr]:
-        """By the width of their boxes, as the tile's last may be narrower. For the host section."""
-        return {width: cls._tensor_map(C, width) for width in (64, tiling.n % 64) if width}
-
-    @staticmethod
-    def _tensor_map(C: Buffer, width: int) -> Expr:
-        return T.tensor_map(C, (16, width), swizzle=SWIZZLE_BYTES if width == 64 else 0)
 
     def __init__(
-        self,
-        pool: SMEMPool,
-        writer: FragmentWriter,
-        tiling: Tiling,
-        warp_m: Expr,
-        lane: Expr,
-        tensor_maps: dict[int, Expr],
+        self, pool: SMEMPool, writer: TileWriter, tiling: Tiling, warp_m: Expr, lane: Expr
     ) -> None:
         super().__init__(writer, tiling, warp_m, lane)
-        self.maps = tensor_maps
-        self.boxes = ceildiv(tiling.n, 64)
-        rows = 16 * self.WARPS
-        self.smem = pool.alloc(
-            (tiling.m // rows, tiling.epilogue_stages, rows * 64), "uint16", align=1024
+        self.boxes, rows = ceildiv(tiling.n, 64), 16 * self.WARPS
+        self.smem = pool.alloc_mma(
+            (tiling.m // rows * tiling.epilogue_stages, rows, 64), writer.C.dtype
         )
-        self.packed = T.alloc_local((tiling.n // 4,), "uint32")
-        # Where in C the rows in `packed` start. The row is -1 until there are any.
-        self.corner = T.alloc_local((2,), "int32")
-        self.corner[0] = -1
+        self.rounded = mma_accumulator(16, tiling.n, writer.C.dtype)
+        # Where in C those belong. The row is -1 until there are any.
+        self.row, self.column = T.local_scalar("int32"), T.local_scalar("int32")
+        self.row = -1
 
-    @T.inline
     def store(self, acc: Buffer, row: Int, column: Int) -> None:
-        y, x = self.first_fragment(row, column)
-        self.writer.scale(acc, 0, self.fragments, y, x)
-        for i in T.unroll(self.tiling.n // 4):
-            pack(self.writer.C.dtype, self.packed[i], acc[2 * i], acc[2 * i + 1])
-        self.corner[0] = row + 16 * self.warp_m
-        self.corner[1] = column
+        self.writer.apply(acc, row, column)
+        Tx.warp.cast(self.rounded, acc)
+        self.row, self.column = row, column
         if not self.tiling.overlap_epilogue:
-            self._store_boxes()
+            self._store_boxes(0, self.boxes)
 
     @T.inline
     def during_mainloop(self, k_tile: Int, k_tiles: Int) -> None:
-        if self.tiling.overlap_epilogue and k_tile < self.boxes and self.corner[0] >= 0:
-            for box in T.unroll(self.boxes):
-                if k_tile == T.min(box, k_tiles - 1):
-                    self._store_box(box)
+        if self.tiling.overlap_epilogue and k_tile < self.boxes and self.row >= 0:
+            self._store_boxes(k_tile, k_tile + 1 if k_tile + 1 < k_tiles else self.boxes)
 
     @T.inline
     def finish(self) -> None:
-        if self.tiling.overlap_epilogue and self.corner[0] >= 0:
-            self._store_boxes()
+        if self.tiling.overlap_epilogue and self.row >= 0:
+            self._store_boxes(0, self.boxes)
         # Shared memory must outlive the stores that read it.
         T.ptx.cp.async_.bulk.wait_group.read(0)
 
     @T.inline
-    def _store_boxes(self) -> None:
-        for box in T.unroll(self.boxes):
-            self._store_box(box)
+    def _store_boxes(self, first: Int, end: Int) -> None:
+        whole, rest = T.meta_var(divmod(self.tiling.n, 64))
+        if whole > 0:
+            for box in T.unroll(whole):
+                if first <= box < end:
+                    self._store_box(box, 64)
+        if rest > 0 and whole < end:
+            self._store_box(whole, rest)
 
     @T.inline
-    def _store_box(self, box: Int) -> None:
+    def _store_box(self, box: Int, width: int) -> None:
+        stages = T.meta_var(self.tiling.epilogue_stages)
         if box == 0:
             T.ptx.cp.async_.bulk.wait_group.read(0)
-        elif box >= self.tiling.epilogue_stages:
-            T.ptx.cp.async_.bulk.wait_group.read(self.tiling.epilogue_stages - 1)
-        self._sync()
-        if self.tiling.n % 64 != 0 and box == self.boxes - 1:
-            self._issue(box, self.tiling.n % 64)
-        else:
-            self._issue(box, 64)
+        elif box >= stages:
+            T.ptx.cp.async_.bulk.wait_group.read(stages - 1)
+        self.sync()
+        slot: T.let = self.warp_m // self.WARPS * stages + box % stages
+        Tx.warp.copy(self._staging(slot, width), self.rounded[:, 64 * box : 64 * box + width])
+        self.write_box(slot, self.column + 64 * box, width)
 
     @T.inline
-    def _issue(self, box: Int, width: int) -> None:
-        stage = T.meta_var((self.warp_m // self.WARPS, box % self.tiling.epilogue_stages))
-        for i in T.unroll(width // 16):
-            T.ptx[self.STMATRIX](
-                self.smem.ptr_to([*stage, self._offset(i, width)]),
-                *registers(self.packed, 16 * box + 4 * i, 4),
-            )
+    def write_box(self, slot: Int, column: Int, width: int) -> None:
+        """Copies a box that this warp has just helped to fill from `smem[slot]` to C."""
         T.ptx["fence.proxy.async.shared::cta"]()
-        self._sync()
+        self.sync()
         if self.warp_m % self.WARPS == 0 and self.lane == 0:
-            corner = T.meta_var(self._coordinates(self.corner[0], self.corner[1] + 64 * box))
-            T.ptx[tma_store(2)](
-                T.address_of(self.maps[width]), *corner, self.smem.ptr_to([*stage, 0])
-            )
+            Tx.copy_async(*self._box(slot, column, width), dispatch="tma_explicit")
             T.ptx.cp.async_.bulk.commit_group()
 
-    def _sync(self) -> None:
+    def sync(self) -> None:
+        """A barrier of the warps that fill a box."""
         T.evaluate(T.cuda.warp_sync())
 
-    def _offset(self, block: Int, width: int) -> Expr:
-        """Where in a box this lane's 16 bytes of a 16 x 16 block go, in elements."""
-        swizzle = self.lane % 8 if width == 64 else 0
-        return self.lane % 16 * width + ((2 * block + self.lane // 16) ^ swizzle) * 8
+    def _staging(self, slot: Int, width: int) -> Region:
+        """Where this warp's part of a box goes. A narrow box is dense, and has no swizzle."""
+        smem, slots = self.smem, self.smem.shape[0]
+        if width < 64:
+            dense = TileLayout(S[(slots, 16, width) : (16 * 64, width, 1)])
+            smem = smem.view(slots, 16, width, layout=dense)
+        region: Region = smem[slot]
+        return region
 
-    def _coordinates(self, row: Expr, column: Expr) -> tuple[Expr, Expr]:
-        return column, row
+    def _box(self, slot: Int, column: Int, width: int) -> tuple[Region, Region]:
+        """A box in C, and in shared memory."""
+        box = self.writer.C[self.row : self.row + 16, column : column + width]
+        return box, self._staging(slot, width)
 
 
 class SwappedTmaEpilogue(TmaEpilogue):
     """The same for a tile of C.T. A warpgroup's 64 rows then make one swizzle row of a box of C."""
 
     WARPS = 4
-    STMATRIX = "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16"
 
-    @staticmethod
-    def _tensor_map(C: Buffer, width: int) -> Expr:
-        return T.tensor_map(C, (width, 64), swizzle=SWIZZLE_BYTES)
-
-    def _sync(self) -> None:
+    def sync(self) -> None:
         T.evaluate(T.cuda.warpgroup_sync(1 + self.warp_m // 4))
 
-    def _offset(self, block: Int, width: int) -> Expr:
-        row = 16 * block + self.lane // 16 * 8 + self.lane % 8
-        return row * 64 + ((self.warp_m % 4 * 2 + self.lane // 8 % 2) ^ (self.lane % 8)) * 8
+    def _staging(self, slot: Int, width: int) -> Region:
+        top = self.warp_m % 4 * 16
+        region: Region = transposed(self.smem)[slot, top : top + 16, :width]
+        return region
 
-    def _coordinates(self, row: Expr, column: Expr) -> tuple[Expr, Expr]:
-        return row, column
+    def _box(self, slot: Int, column: Int, width: int) -> tuple[Region, Region]:
+        box = transposed(self.writer.C)[column : column + width, self.row : self.row + 64]
+        return box, self.smem[slot, :width]
 
 
 class ClusterSplitKEpilogue(Epilogue):
     """Reduces over the CTAs of a cluster, each of which accumulated a part of the tile's K.
 
-    A warp's fragments are divided among the CTAs in consecutive ranges, and every CTA sends each
-    range to its owner. That needs no workspace, and the order of addition is always the same.
+    A warp's fragments of 16 x 8 are divided among the CTAs in consecutive ranges, and every CTA
+    sends each range to its owner. That needs no workspace, and the order of addition is fixed.
     """
 
     def __init__(
         self,
         pool: SMEMPool,
-        writer: FragmentWriter,
+        writer: TileWriter,
         tiling: Tiling,
         warp_m: Expr,
         lane: Expr,
@@ -192,34 +163,32 @@ class ClusterSplitKEpilogue(Epilogue):
         leader: Bool,
     ) -> None:
         super().__init__(writer, tiling, warp_m, lane)
-        self.rank, self.per_cta = rank, tiling.fragments_owned
-        threads = 2 * tiling.m
-        shape = tiling.cluster_split_k, self.per_cta, threads
+        self.rank, threads = rank, 2 * tiling.m
+        shape = tiling.cluster_split_k, tiling.fragments_owned, threads
         self.partials = DsmemBuffer(pool, shape, 4, threads, leader)
 
     @T.inline
     def store(self, acc: Buffer, row: Int, column: Int) -> None:
-        splits, per_cta = T.meta_var((self.tiling.cluster_split_k, self.per_cta))
-        y, x = self.first_fragment(row, column)
+        t = self.tiling
+        splits, per_cta, fragments = T.meta_var((t.cluster_split_k, t.fragments_owned, t.n // 8))
         thread: T.let = 32 * self.warp_m + self.lane
         first: T.let = (self.rank + self.warp_m) % splits * per_cta
-        owned: T.let = T.min(T.max(self.fragments - first, 0), per_cta) if y < self.writer.m else 0
+        is_inside: T.let = row < self.writer.C.shape[0]
+        owned: T.let = T.min(T.max(fragments - first, 0), per_cta) if is_inside else 0
         self.partials.expect(splits * owned)
         T.ptx.barrier.cluster.wait.aligned()  # The kernel arrived on this barrier at its start.
-        if y < self.writer.m:
-            for i in T.unroll(self.fragments):
+        if is_inside:
+            for i in T.unroll(fragments):
                 owner: T.let = (i // per_cta + (splits - 1) * self.warp_m) % splits
-                self.partials.send(
-                    owner, [self.rank, i % per_cta, thread], registers(acc, 4 * i, 4)
-                )
+                values = T.meta_var(registers(acc.local(), 4 * i, 4))
+                self.partials.send(owner, [self.rank, i % per_cta, thread], values)
         self.partials.wait()
-        total = T.alloc_local((4,), "float32")
+        total = mma_accumulator(16, 8)
         for i in T.unroll(per_cta):
             if i < owned:
                 messages = [
                     T.vector(*self.partials.message([sender, i, thread]))
                     for sender in range(splits)
                 ]
-                total.vstore([0], sum(messages[1:], messages[0]))
-                self.writer.scale(total, 0, 1, y, x + 8 * (first + i))
-                self.writer.store(total, 0, 1, y, x + 8 * (first + i))
+                total.local().vstore([0], sum(messages[1:], messages[0]))
+                Epilogue.store(self, total, row, column + 8 * (first + i))

@@ -15,10 +15,13 @@ from warpsmith.kernels.gemm.sm90.epilogue import (
     SwappedTmaEpilogue,
     TmaEpilogue,
 )
-from warpsmith.kernels.gemm.sm90.mainloop import Mainloop, Operand
-from warpsmith.kernels.gemm.sm90.scheduler import TileScheduler
+from warpsmith.kernels.gemm.sm90.mainloop import Load, Mainloop
+from warpsmith.kernels.gemm.sm90.scheduler import SplitK, TileScheduler
 from warpsmith.kernels.gemm.sm90.split_k import reduce_split_k
 from warpsmith.kernels.gemm.sm90.tiling import MIN_K_TILES_PER_SPLIT, Tiling
+from warpsmith.kernels.parts.fragments import warp_rows, wgmma_accumulator
+from warpsmith.kernels.parts.operand import SharedOperand, transposed
+from warpsmith.lang import Pipeline, RasterOrder, WarpgroupRole
 from warpsmith.lang.types import Expr, Int
 
 
@@ -28,9 +31,12 @@ def sm90_gemm(args: GemmArgs, tiling: Tiling, num_sms: int) -> None:
     k_tiles: T.let = T.ceildiv(args.k, args.spec.tile_k)
     assert k_tiles >= tiling.cluster_split_k, "k is too small for this configuration"
     rows, columns = (args.n, args.m) if tiling.swap_ab else (args.m, args.n)
-    tiles_m: T.let = T.ceildiv(rows, tiling.m * tiling.cluster_m)
-    tiles_n: T.let = T.ceildiv(columns, tiling.n * tiling.cluster_n)
-    tiles: T.let = tiles_m * tiles_n
+    order = RasterOrder(
+        T.ceildiv(rows, tiling.m * tiling.cluster_m),
+        T.ceildiv(columns, tiling.n * tiling.cluster_n),
+        tiling.raster_group,
+    )
+    tiles = order.count
     resident = T.meta_var(tiling.resident_clusters(num_sms))
     # A cluster that splits K uses its buffer for the reduction only once, so it takes one tile.
     clusters: T.let = tiles if tiling.cluster_split_k > 1 else T.min(tiles, resident)
@@ -41,34 +47,24 @@ def sm90_gemm(args: GemmArgs, tiling: Tiling, num_sms: int) -> None:
         pitch: T.let = T.ceildiv(args.n, 4) * 4
         partials = T.workspace((splits, args.m, pitch), "float32")
         spec = args.spec._replace(c_dtype="float32", c_aligned=True)
-        _launch(args._replace(spec=spec, C=partials), tiling, clusters, splits, None)
+        _launch(args._replace(spec=spec, C=partials), tiling, order, clusters, splits)
         reduce_split_k(partials, args.C)
     else:
-        maps_c = (
-            _tma_epilogue(tiling).tensor_maps(args.C, tiling)
-            if tiling.uses_tma_store(args.spec)
-            else None
-        )
-        _launch(args.swapped() if tiling.swap_ab else args, tiling, clusters, 1, maps_c)
-
-
-def _tma_epilogue(tiling: Tiling) -> type[TmaEpilogue]:
-    return SwappedTmaEpilogue if tiling.swap_ab else TmaEpilogue
+        _launch(args, tiling, order, clusters, 1)
 
 
 @T.inline
 def _launch(
-    args: GemmArgs, tiling: Tiling, clusters: Expr, splits: Int, maps_c: dict[int, Expr] | None
+    args: GemmArgs, tiling: Tiling, order: RasterOrder, clusters: Expr, splits: Int
 ) -> None:
     """Runs `clusters` clusters for each of the grid's `splits` of K.
 
-    With `grid_split_k`, C holds a matrix for each split. `maps_c` are those of a TMA epilogue.
+    With `grid_split_k`, C holds a matrix for each split.
     """
+    uses_tma_store = T.meta_var(tiling.uses_tma_store(args.spec))
+    args = args.swapped() if tiling.swap_ab else args
     spec = args.spec
-    A = Operand(args.A, spec.tile_k, tiling.m, spec.a_k_major, tiling.cluster_n, tiling.evict_a)
-    BT = args.B.permute(1, 0)
-    B = Operand(BT, spec.tile_k, tiling.n, spec.b_k_major, tiling.cluster_m, tiling.evict_b)
-    scheduler = TileScheduler(args, tiling, clusters, splits)
+    split_k = SplitK(T.ceildiv(args.k, spec.tile_k), splits * tiling.cluster_split_k)
 
     with T.launch("sm90"):
         T.launch_options(min_blocks_per_sm=1, programmatic=True)
@@ -82,27 +78,35 @@ def _launch(
         lane = T.lane_id([32])
 
         def leader(of_warp: int) -> Expr:
-            """One thread of a producer warp. The four warps initialise different things at once."""
+            """One thread of a producer warp. The warps initialise different things at once."""
             return T.And(4 * warpgroup + warp == of_warp, lane == 0)
 
-        if leader(0):
-            T.ptx.prefetch.tensormap(T.address_of(A.tensor_map))
-            T.ptx.prefetch.tensormap(T.address_of(B.tensor_map))
-
         pool = T.SMEMPool()
-        A.allocate(pool, tiling.stages)
-        B.allocate(pool, tiling.stages)
-        writer = args.writer(args.C.sub[grid_split, :, : args.n] if tiling.grid_split_k else None)
+        A = SharedOperand(pool, args.A, spec.a_k_major, tiling.stages, tiling.m)
+        B = SharedOperand(pool, transposed(args.B), spec.b_k_major, tiling.stages, tiling.n)
+        writer = args.writer(args.C.sub[grid_split] if tiling.grid_split_k else None)
         warp_m: T.let = (warpgroup - 1) * 4 + warp
         if tiling.cluster_split_k > 1:
-            epilogue = ClusterSplitKEpilogue(pool, writer, tiling, warp_m, lane, rank, leader(3))
-        elif maps_c is not None:
-            epilogue = _tma_epilogue(tiling)(pool, writer, tiling, warp_m, lane, maps_c)
+            epilogue = ClusterSplitKEpilogue(pool, writer, tiling, warp_m, lane, rank, leader(2))
+        elif uses_tma_store:
+            kind = SwappedTmaEpilogue if tiling.swap_ab else TmaEpilogue
+            epilogue = kind(pool, writer, tiling, warp_m, lane)
         else:
             epilogue = Epilogue(writer, tiling, warp_m, lane)
-        mainloop = Mainloop(pool, spec, tiling, A, B, leader)
+        pipeline = Pipeline(
+            pool,
+            tiling.stages,
+            full="tma",
+            empty="mbar",
+            init_empty=4 * tiling.consumers,
+            leader=leader(1),
+            multicast_ctas=tiling.multicast_ctas,
+        )
         pool.commit()
-        scheduler.start(cta // tiling.cluster_size, rank, grid_split)
+        split: T.let = grid_split * tiling.cluster_split_k + rank % tiling.cluster_split_k
+        first_k_tile, k_tiles = split_k.range(split)
+        tiles = TileScheduler(order, clusters, tiling, args.m, rank)
+        tiles.init(cta // tiling.cluster_size)
         T.ptx["fence.mbarrier_init.release.cluster"]()
         if tiling.cluster_size > 1:
             T.ptx.barrier.cluster.arrive.relaxed.aligned()
@@ -117,28 +121,32 @@ def _launch(
         if not tiling.grid_split_k:
             T.ptx.griddepcontrol.launch_dependents()
 
-        if warpgroup == 0:
-            if tiling.reallocates_registers:
-                T.ptx.setmaxnreg.dec.sync.aligned.u32(24)
+        with WarpgroupRole(warpgroup, 0, tiling.registers[0]):
             if warp == 0 and T.cuda.elect_sync() != 0:
-                while scheduler.has_tile():
-                    mainloop.load(scheduler)
-                    scheduler.advance()
-                if tiling.multicast_ctas > 1:
-                    mainloop.load_tail()
-        else:
-            if tiling.reallocates_registers:
-                T.ptx.setmaxnreg.inc.sync.aligned.u32(480 // tiling.consumers)
+                producer = pipeline.producer()
+                multicast_a, multicast_b = tiles.multicasts()
+                load_a = Load(A, tiling.evict_a, *multicast_a)
+                load_b = Load(B, tiling.evict_b, *multicast_b)
+                while tiles.valid():
+                    for k_tile in range(first_k_tile, first_k_tile + k_tiles, unroll=False):
+                        with producer.acquire(A.stage_bytes + B.stage_bytes) as stage:
+                            load_a.start(stage, tiles.row, k_tile * spec.tile_k)
+                            load_b.start(stage, tiles.column, k_tile * spec.tile_k)
+                    tiles.next_tile()
+                producer.tail()
+        with WarpgroupRole(warpgroup, (1, 1 + tiling.consumers), tiling.registers[1], True):
+            mainloop = Mainloop(pipeline, A, B, 64 * (warpgroup - 1))
             writer.load_tensor_scale()
-            acc = T.alloc_local((tiling.n // 2,), "float32")
-            while scheduler.has_tile():
-                writer.prefetch_scales(scheduler.row + 16 * warp_m, scheduler.column + 8 * lane)
+            acc = wgmma_accumulator(64, tiling.n)
+            while tiles.valid():
+                row: T.let = tiles.row + 16 * warp_m
+                writer.prefetch(row, tiles.column + 8 * lane)
                 if spec.fast_accumulation:
-                    mainloop.mma(acc, scheduler.k_tiles, warpgroup - 1, lane, epilogue)
+                    mainloop.mma(acc, k_tiles, epilogue.during_mainloop)
                 else:
-                    mainloop.mma_promoted(acc, scheduler.k_tiles, warpgroup - 1, lane)
+                    mainloop.mma_promoted(acc, k_tiles, tiling.promotion_parts)
                 # A warp that repeats the tile above is given a row outside C, and stores nothing.
-                row = scheduler.row if 16 * warp_m >= scheduler.row_shift else args.m
-                epilogue.store(acc, row, scheduler.column)
-                scheduler.advance()
+                is_new: T.let = 16 * warp_m >= tiles.row_shift
+                epilogue.store(warp_rows(acc), T.bind(row if is_new else args.m), tiles.column)
+                tiles.next_tile()
             epilogue.finish()

@@ -48,9 +48,10 @@ class Tiling(NamedTuple):
         return self.multicast_ctas * self.cluster_split_k
 
     @property
-    def reallocates_registers(self) -> bool:
-        """Whether the consumers need more than an even share of the registers, by setmaxnreg."""
-        return self.consumers > 1 and self.n > 96
+    def registers(self) -> tuple[int, int] | tuple[None, None]:
+        """Those of a producer's and of a consumer's thread, unless an even share will do."""
+        needs_more = self.consumers > 1 and self.n > 96
+        return (24, 480 // self.consumers) if needs_more else (None, None)
 
     @property
     def promotion_parts(self) -> int:

@@ -1,0 +1,58 @@
+"""The stages of a GEMM's operand in shared memory, which TMA fills and the tensor cores read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from warpsmith import T
+from warpsmith.kernels.parts.scalars import ceildiv
+from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
+from warpsmith.lang import SMEMPool
+from warpsmith.lang.types import Buffer, Int, Region
+
+
+def transposed(X: Buffer) -> Buffer:
+    """A view of a matrix, or of a stack of them, with its rows and columns exchanged."""
+    return X.permute(*range(len(X.shape) - 2), -1, -2)
+
+
+@T.meta_class
+class SharedOperand:
+    """K-tiles of `rows` rows of X, which is A or B.T, or a stack of such matrices.
+
+    If X is K-major, each of a tile's rows is a swizzle row. Otherwise a swizzle row holds
+    neighbouring rows at one k, and `gemm_async` takes the tile as transposed.
+    """
+
+    def __init__(self, pool: SMEMPool, X: Buffer, k_major: bool, stages: int, rows: int) -> None:
+        self.k_major, self.rows = k_major, rows
+        self.tile_k = SWIZZLE_BYTES // np.dtype(X.dtype).itemsize
+        self.source = X if k_major else transposed(X)
+        self.padded_rows = rows if k_major else ceildiv(rows, self.tile_k) * self.tile_k
+        self.stage_bytes = self.padded_rows * SWIZZLE_BYTES
+        shape = (rows, self.tile_k) if k_major else (self.tile_k, self.padded_rows)
+        self.smem = pool.alloc_mma((stages, *shape), X.dtype, SWIZZLE_BYTES)
+
+    def boxes(
+        self, stage: Int, corner: tuple[Int, ...], part: Int = 0, parts: int = 1
+    ) -> Iterator[tuple[Region, Region]]:
+        """The destination and source of each TMA copy of the K-tile at `corner` of X.
+
+        With multicast, each of `parts` CTAs copies its `part` of every box for all of them.
+        """
+        *matrix, row, k = corner
+        width, height = self.tile_k, (self.rows if self.k_major else self.tile_k) // parts
+        outer, inner = (row, k) if self.k_major else (k, row)
+        top = part * height
+        for x in range(0, self.smem.shape[2], width):
+            box = slice(outer + top, outer + top + height), slice(inner + x, inner + x + width)
+            yield self.smem[stage, top : top + height, x : x + width], self.source[(*matrix, *box)]
+
+    def tile(self, stage: Int, first: Int = 0, rows: int | None = None) -> Region:
+        """A stage's rows from `first` on, as the operand of an MMA. A uint8 is two 4-bit floats."""
+        smem = self.smem.view("float4_e2m1fn") if self.smem.dtype == "uint8" else self.smem
+        span = slice(first, first + (rows or self.rows))
+        tile: Region = smem[stage, span, :] if self.k_major else smem[stage, :, span]
+        return tile
