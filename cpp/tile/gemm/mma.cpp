@@ -18,7 +18,8 @@ struct MmaPlan {
   RegisterMatrix b;
   RegisterMatrix c;
   bool adds_c = false;
-  int64_t k = 16;  // Of one instruction.
+  int64_t k = 16;        // Of one instruction.
+  int64_t per_word = 2;  // Elements of A or B in a register.
 };
 
 std::optional<double> constant_of(const Expr& value) {
@@ -26,11 +27,14 @@ std::optional<double> constant_of(const Expr& value) {
   return cast(value, f64)->float_value;
 }
 
-std::optional<Refusal> check_dtypes(const Call& call) {
+std::optional<Refusal> check_dtypes(const Call& call, const Site& site) {
   auto dtype = [&](std::string_view name) { return call.region(name).buffer->dtype; };
-  if (dtype("A") != dtype("B") || (dtype("A") != f16 && dtype("A") != bf16)) {
-    return decline("multiplies float16 by float16 or bfloat16 by bfloat16, not {} by {}",
-                   dtype("A"), dtype("B"));
+  if (is_fp8(dtype("A")) && is_fp8(dtype("B"))) {
+    if (!site.has("sm_89")) return decline("multiplies fp8 only from sm_89 on");
+  } else if (dtype("A") != dtype("B") || (dtype("A") != f16 && dtype("A") != bf16)) {
+    return decline(
+        "multiplies float16 by float16, bfloat16 by bfloat16 or fp8 by fp8, not {} by {}",
+        dtype("A"), dtype("B"));
   }
   if (dtype("D") == f32 && dtype("C") == f32) return std::nullopt;
   return decline("needs D and C in float32, not {} and {}", dtype("D"), dtype("C"));
@@ -81,18 +85,20 @@ std::optional<Refusal> check_replicas(const MmaPlan& plan, const Call& call) {
 
 OrReason<MmaPlan> plan_mma(const Call& call, const Site& site) {
   if (site.threads % kWarpSize != 0) return decline("needs whole warps, as in Tx.warp.gemm");
-  if (auto refusal = check_dtypes(call)) return *refusal;
+  if (auto refusal = check_dtypes(call, site)) return *refusal;
   Expr alpha = call.operand("alpha").value_or(make_int(1));
   Expr beta = call.operand("beta").value_or(make_int(0));
   if (constant_of(alpha) != 1 || (constant_of(beta) != 0 && constant_of(beta) != 1)) {
     return decline("needs alpha to be 1 and beta to be 0 or 1, not {} and {}", alpha, beta);
   }
-  MmaPlan plan{.adds_c = constant_of(beta) == 1};
+  MmaPlan plan{.adds_c = constant_of(beta) == 1,
+               .per_word = 32 / call.region("A").buffer->dtype.bits};
   for (auto [name, transposed, slot] : {std::tuple("D", false, &plan.d),
                                         {"A", call.operand("transpose_A").flag(), &plan.a},
                                         {"B", !call.operand("transpose_B").flag(), &plan.b},
                                         {"C", false, &plan.c}}) {
-    auto matrix = register_matrix(call.region(name), transposed, 2, site);
+    int64_t run = slot == &plan.a || slot == &plan.b ? plan.per_word : 2;
+    auto matrix = register_matrix(call.region(name), transposed, run, site);
     if (!matrix) return matrix.refusal();
     *slot = *matrix;
   }
@@ -106,15 +112,21 @@ OrReason<MmaPlan> plan_mma(const Call& call, const Site& site) {
     if (!site.aliases().may_overlap(d, source) || site.aliases().in_step(d, source)) continue;
     return decline("cannot write D over part of {}", source.buffer->name);
   }
-  plan.k = plan.a.columns.extent() % 16 == 0 ? 16 : 8;
+  plan.k = 8 * plan.per_word;
+  if (plan.a.columns.extent() % plan.k == 0) return plan;
+  if (plan.per_word == 4) return decline("needs the K of fp8 to be a multiple of 32");
+  plan.k = 8;
   return plan;
 }
 
 using Operands = std::vector<ptx::Argument>;
 
-Expr pair_at(const RegisterMatrix& matrix, int64_t row, int64_t column, const Site& site) {
-  if (matrix.packs(2, site)) return matrix.word(row, column);
-  return reinterpret(make_vector({matrix.at(row, column), matrix.at(row, column + 1)}), u32);
+Expr word_at(const RegisterMatrix& matrix, int64_t row, int64_t column, const Site& site) {
+  int64_t count = 32 / matrix.fragment.tile.bits();
+  if (matrix.packs(count, site)) return matrix.word(row, column);
+  std::vector<Expr> elements;
+  for (int64_t i = 0; i < count; ++i) elements.push_back(matrix.at(row, column + i));
+  return reinterpret(make_vector(elements), u32);
 }
 
 Operands results_at(const RegisterMatrix& matrix, int64_t row, int64_t column) {
@@ -126,12 +138,12 @@ Operands results_at(const RegisterMatrix& matrix, int64_t row, int64_t column) {
 Operands operands_at(const MmaPlan& plan, int64_t row, int64_t column, int64_t first_k,
                      const Site& site) {
   Operands operands = results_at(plan.d, row, column);
-  for (int64_t k = first_k; k < first_k + plan.k / 4; k += 2) {
+  for (int64_t k = first_k; k < first_k + plan.k / 4; k += plan.per_word) {
     operands.insert(operands.end(),
-                    {pair_at(plan.a, row, k, site), pair_at(plan.a, row + 1, k, site)});
+                    {word_at(plan.a, row, k, site), word_at(plan.a, row + 1, k, site)});
   }
-  for (int64_t k = first_k; k < first_k + plan.k / 4; k += 2) {
-    operands.emplace_back(pair_at(plan.b, column / 2, k, site));
+  for (int64_t k = first_k; k < first_k + plan.k / 4; k += plan.per_word) {
+    operands.emplace_back(word_at(plan.b, column / 2, k, site));
   }
   Operands addends = first_k == 0 && !plan.adds_c
                          ? Operands(4, make_float(0))
@@ -141,9 +153,9 @@ Operands operands_at(const MmaPlan& plan, int64_t row, int64_t column, int64_t f
 }
 
 void emit_mma(const MmaPlan& plan, const Site& site, Emitter& b) {
-  const char* type = plan.a.fragment.tile.buffer->dtype == f16 ? "f16" : "bf16";
-  std::string opcode =
-      format("mma.sync.aligned.m16n8k{}.row.col.f32.{}.{}.f32", plan.k, type, type);
+  std::string opcode = format("mma.sync.aligned.m16n8k{}.row.col.f32.{}.{}.f32", plan.k,
+                              type_name(plan.a.fragment.tile.buffer->dtype),
+                              type_name(plan.b.fragment.tile.buffer->dtype));
   // K is outermost, so that an instruction seldom waits for the one before it.
   for (int64_t first_k = 0; first_k < std::ssize(plan.a.columns.held); first_k += plan.k / 4) {
     for (int64_t row = 0; row < std::ssize(plan.d.rows.held); row += 2) {

@@ -28,13 +28,7 @@ struct WgmmaPlan {
   std::string detail;
 };
 
-bool is_fp8(DType dtype) { return dtype == e4m3 || dtype == e5m2; }
 bool is_byte(DType dtype) { return dtype == i8 || dtype == u8; }
-
-std::string type_name(DType dtype) {
-  if (dtype.is_integer()) return format("{}{}", dtype.is_signed() ? 's' : 'u', dtype.bits);
-  return std::string(float_format(dtype).name);
-}
 
 // Such as "f32.bf16.bf16".
 OrReason<std::string> types_of(DType c, DType a, DType b) {

@@ -1,6 +1,7 @@
 #include "tile/operands/register_matrix.h"
 
 #include "expr/ops.h"
+#include "support/float_format.h"
 
 namespace ws::tile {
 namespace {
@@ -26,6 +27,13 @@ Expr distance_to(const RegisterMatrix& matrix, int64_t row, int64_t column) {
 }
 
 }  // namespace
+
+bool is_fp8(DType dtype) { return dtype == dtypes::e4m3 || dtype == dtypes::e5m2; }
+
+std::string type_name(DType dtype) {
+  if (dtype.is_integer()) return format("{}{}", dtype.is_signed() ? 's' : 'u', dtype.bits);
+  return std::string(float_format(dtype).name);
+}
 
 std::optional<Refusal> check_tf32(const Call& call, DType a) {
   bool tf32 = call.option("is_AB_tf32").flag();

@@ -8,6 +8,10 @@
 
 namespace ws::tile {
 
+bool is_fp8(DType dtype);
+// As an MMA instruction spells it, such as "bf16".
+std::string type_name(DType dtype);
+
 // Declines unless `is_AB_tf32=` says what the dtype of A does.
 std::optional<Refusal> check_tf32(const Call& call, DType a);
 

@@ -23,6 +23,7 @@ def fragment(bench, operand, array):
         ("float16", 16, 8, 16, 0.0, "m16n8k16.row.col.f32.f16.f16.f32", 1),
         ("bfloat16", 32, 24, 32, 1.0, "m16n8k16.row.col.f32.bf16.bf16.f32", 12),
         ("float16", 16, 16, 24, 1.0, "m16n8k8.row.col.f32.f16.f16.f32", 6),
+        ("float8_e4m3fn", 32, 16, 64, 1.0, "m16n8k32.row.col.f32.e4m3.e4m3.f32", 8),
         ("bfloat16", 48, 8, 8, 0.0, "m16n8k8.row.col.f32.bf16.bf16.f32", 3),
     ],
 )
