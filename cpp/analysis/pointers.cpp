@@ -15,7 +15,12 @@ Pointers::Pointers(const KernelFunction& function)
   learn_launch(facts_, function);
   for (const Param& param : function.params) {
     if (param.var.dtype().is_pointer()) origins_[param.var.get()] = {param.var};
-    if (param.buffer) owners_[param.var.get()] = param.buffer;
+    if (!param.buffer) continue;
+    Buffer& owner = owners_[param.var.get()] = param.buffer;
+    if (!param.is_workspace) continue;
+    auto aligned = std::make_shared<BufferNode>(*owner);
+    aligned->align = 256;  // As T.workspace promises.
+    owner = aligned;
   }
   visit(function.host, [&](const Stmt& stmt) { learn(stmt); });
   visit(function.device, [&](const Stmt& stmt) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "expr/ops.h"
+#include "expr/visit.h"
 #include "ir/walk.h"
 
 namespace ws::ir {
@@ -48,10 +49,14 @@ void learn_launch(arith::Facts& facts, const KernelFunction& function) {
       if (extent.op() == Op::Var) facts.assume(ge(extent, 0));
     }
   }
+  Bindings renamed;  // What is asserted of another name for a size holds of the size.
   for (const Stmt& stmt : function.host) {
     learn(facts, stmt);
+    if (const auto* let = stmt->as<Let>(); let && let->value && let->value.op() == Op::Var)
+      renamed[let->var.get()] = substitute(let->value, renamed);
     // The one call that the host section can hold is an assertion, which each launch checks.
-    if (const auto* assertion = stmt->as<Evaluate>()) facts.assume(assertion->value[0]);
+    if (const auto* assertion = stmt->as<Evaluate>())
+      facts.assume(logical_and(assertion->value[0], substitute(assertion->value[0], renamed)));
   }
   for (const Stmt& stmt : function.device) learn_extents(facts, stmt);
 }

@@ -19,6 +19,7 @@ using namespace dtypes;
 
 constexpr int64_t kRegisterBatch = 8;
 constexpr int64_t kMemoryBatch = 4;
+constexpr int64_t kAsyncBatch = 8;  // So many need no loop, and can be scheduled among MMAs.
 constexpr int64_t kMaxUnrolledRounds = 512;
 
 // A signed integer of the same value, on which differences and comparisons are safe.
@@ -77,9 +78,6 @@ class Vector {
   void read() { read(plan_.src.widths); }
 
   void write() {
-    auto is_written = [&](int64_t e) {
-      return plan_.other ? logical_and(is_real(e), is_inside(plan_.dst, e)) : is_taken(e);
-    };
     Expr whole =
         plan_.other ? logical_and(is_written(0), is_written(plan_.vector - 1)) : is_whole();
     auto by_vector = [&](int64_t e, int64_t width) {
@@ -99,13 +97,21 @@ class Vector {
   }
 
   // What cp.async cannot move is copied at once.
-  void start_async() {
+  void start_async(const Vector& first) {
+    Expr size = plan_.other && plan_.src.widths[0] == plan_.vector ? leading_bytes() : Expr();
     auto by_vector = [&](int64_t e, int64_t width) {
       int64_t bytes = plan_.dtype().bytes(width);
-      b_.ptx(format("cp.async.{}.shared.global", bytes == 16 ? "cg" : "ca"),
-             {pointer(plan_.dst, e, width), pointer(plan_.src, e, width), make_int(bytes)});
+      std::vector<ptx::Argument> args{pointer(plan_.dst, e, width), pointer(plan_.src, e, width),
+                                      make_int(bytes)};
+      if (size) {  // The instruction reads only so many bytes, and fills up with zeros.
+        args[1] = unchecked_source(first, e);
+        Expr part = minimum(maximum(size - plan_.dtype().bytes(e), 0), bytes);
+        args.emplace_back(cast(width == plan_.vector ? size : part, u32));
+      }
+      b_.ptx(format("cp.async.{}.shared.global", bytes == 16 ? "cg" : "ca"), args);
     };
-    branch({&plan_.dst, &plan_.src}, plan_.src.widths, is_whole(), by_vector, [&] {
+    Expr whole = size ? logical_and(is_written(0), is_written(plan_.vector - 1)) : is_whole();
+    branch({&plan_.dst, &plan_.src}, plan_.src.widths, whole, by_vector, [&] {
       read({});
       write();
     });
@@ -113,6 +119,45 @@ class Vector {
 
  private:
   using Access = std::function<void(int64_t e, int64_t width)>;
+
+  // The size of the elements that are taken, if those are sure to be the vector's first.
+  Expr leading_bytes() const {
+    Expr whole = make_int(plan_.dtype().bytes(plan_.vector));
+    if (plan_.mask && !std::ranges::all_of(wanted_, [&](auto& e) { return e.same_as(wanted_[0]); }))
+      return {};
+    if (!plan_.masks_bounds || plan_.vector == 1) return select(is_taken(0), whole, make_int(0));
+    const Side& src = plan_.src;
+    auto dim = size_t(std::ranges::find(src.dims, plan_.along) - src.dims.begin());
+    const Expr& start = src.region.ranges[dim].min;
+    if (!site_.facts.divides(plan_.vector, start) && !site_.facts.within(start, 0, INT64_MAX))
+      return {};
+    // Apart from the other dimensions' tests, this is the same for a whole column of vectors.
+    Expr at = indices(src, 0)[dim];
+    Expr count = minimum(maximum(as_index(src.region.buffer->shape[dim]) - at, 0), plan_.vector);
+    Expr size = select(ge(at, 0), cast(count, i32) * plan_.dtype().bytes(), make_int(0));
+    return select(named(b_, "inside", is_inside(src, 0, dim)), named(b_, "size", size),
+                  make_int(0));
+  }
+
+  // It may lie outside the buffer. A multiple of the strides from the `first` vector's address is
+  // cheaper than a product for each thread.
+  Expr unchecked_source(const Vector& first, int64_t e) const {
+    const ir::Buffer& buffer = plan_.src.region.buffer;
+    if (buffer->layout || plan_.rows) return address_of(ir::element(buffer, indices(plan_.src, e)));
+    Point from = follow(plan_.src.dims, first.slot_);
+    Point to = follow(plan_.src.dims, advanced(slot_, e));
+    Expr offset = make_int(0, i64);
+    for (size_t d = 0; d < to.size(); ++d) {
+      offset = offset + cast(site_.facts.simplify(to[d] - from[d]), i64) *
+                            cast(layout_of(buffer).shard[d].stride, i64);
+    }
+    Expr start = b_.let("first", address_of(ir::element(buffer, first.indices(plan_.src, 0))));
+    return address(buffer->dtype, start, offset);
+  }
+
+  Expr is_written(int64_t e) const {
+    return plan_.other ? logical_and(is_real(e), is_inside(plan_.dst, e)) : is_taken(e);
+  }
 
   Point advanced(Point point, int64_t e) const {
     if (e > 0) point[plan_.along] = point[plan_.along] + e;
@@ -154,7 +199,7 @@ class Vector {
     return real;
   }
 
-  Expr is_inside(const Side& side, int64_t e) const {
+  Expr is_inside(const Side& side, int64_t e, std::optional<size_t> ignored_dim = {}) const {
     Expr inside = make_bool(true);
     if (side.fragment) return inside;
     const ir::BufferNode& buffer = *side.region.buffer;
@@ -163,7 +208,7 @@ class Vector {
       const auto& [min, extent] = side.region.ranges[d];
       bool is_all = !side.is_indexed(d) && is_int(min, 0) && equal(extent, buffer.shape[d]);
       bool is_pool = buffer.scope == "shared.dyn" && is_int(buffer.shape[d], 0);
-      if (is_all || is_pool) continue;
+      if (is_all || is_pool || d == ignored_dim) continue;
       Expr start = as_index(start_along(side.region, d));
       inside = logical_and(
           inside, side.is_indexed(d) ? lies_below(start + row_[d - *side.row_dim], buffer.shape[d])
@@ -305,19 +350,25 @@ void emit_vectors(GuardedCopy plan, const Site& site, Emitter& b) {
     batch.reserve(count);
     for (int64_t i = 0; i < count; ++i) {
       Expr index = cast(first_turn + i, total.dtype());
-      if (nest.threads > 1) index = b.let("index", index * nest.threads + nest.thread);
+      bool is_unrolled = is_constant(index);
+      if (nest.threads > 1) index = index * nest.threads + nest.thread;
+      if (nest.threads > 1 && !is_unrolled) index = b.let("index", index);
+      // Unrolled turns then differ by constants, which need no registers.
+      Point point = point_at(nest, index);
+      for (Expr& at : point) at = site.facts.simplify(at);
       Expr exists = even ? plan.takes_part : logical_and(plan.takes_part, lt(index, total));
-      batch.emplace_back(plan, point_at(nest, index), named(b, "exists", exists), site, b);
+      batch.emplace_back(plan, point, named(b, "exists", exists), site, b);
     }
     if (!plan.is_async) std::ranges::for_each(batch, [](Vector& vector) { vector.read(); });
     if (plan.barrier) b.evaluate(plan.barrier);
-    for (Vector& vector : batch) plan.is_async ? vector.start_async() : vector.write();
+    for (Vector& vector : batch) plan.is_async ? vector.start_async(batch[0]) : vector.write();
   };
   int64_t batch = nest.in_registers ? kRegisterBatch : kMemoryBatch;
   auto in_loop = [&](const Expr& round) { run_batch(round * batch, batch); };
   if (!as_int(total))
     return b.serial(ceildiv(total, make_int(nest.threads * batch, total.dtype())), in_loop);
   int64_t turns = (*as_int(total) + nest.threads - 1) / nest.threads;
+  if (plan.is_async && turns <= kAsyncBatch) batch = turns;
   int64_t rounds = plan.deferred || turns <= batch ? 0 : turns / batch;
   bool unrolls = nest.in_registers && rounds <= kMaxUnrolledRounds;
   if (rounds > 0)

@@ -95,6 +95,33 @@ def test_a_masked_copy_takes_a_misaligned_tensor_and_only_reads_its_source():
     np.testing.assert_array_equal(b[0], [*a[0], -1.5, -1.5, -1.5])
 
 
+@T.prim_func
+def stage_window(
+    A: T.Buffer(("m", "n"), "float16", strides=("pitch", 1), align=16),
+    top: T.int32,
+    first: T.int32,
+    B: T.Buffer((16, 64), "float16"),
+):
+    row_elements: T.let = pitch
+    assert row_elements % 8 == 0
+    T.device_entry()
+    T.thread_id([32])
+    tile = T.alloc_shared((16, 64), "float16")
+    Tx.cta.copy_async(tile, A[top : top + 16, 8 * first : 8 * first + 64], mask="bounds", other=0)
+    T.ptx.cp.async_.wait_all()
+    T.cuda.cta_sync()
+    Tx.cta.copy(B, tile)
+
+
+@pytest.mark.parametrize("first", [-1, 0, 2])
+def test_cp_async_fills_the_edges_of_aligned_rows_without_a_branch(first):
+    a, b = numbered((9, 48), "float16")[:, :43], np.ones((16, 64), "float16")
+    exe = ws.compile(stage_window, "sm_80")
+    exe.emulate(a, -2, first, b)
+    np.testing.assert_array_equal(b, np.pad(a, [(2, 5), (8, 64)])[:, 8 + 8 * first :][:, :64])
+    assert "st.shared" not in exe.ptx
+
+
 def gather_kernel(asynchronous):
     layout = mma_shared_layout("float16", 3, (16, 64))
 
