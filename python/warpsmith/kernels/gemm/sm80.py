@@ -7,16 +7,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from warpsmith import T
+from warpsmith import T, Tx
 from warpsmith.kernels.gemm.args import GemmArgs
-from warpsmith.kernels.gemm.spec import GemmSpec
-from warpsmith.kernels.parts.fragments import registers
-from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
+from warpsmith.kernels.parts.fragments import mma_accumulator
 from warpsmith.lang import RasterOrder, SMEMPool
-from warpsmith.lang.types import Buffer, Expr, Int
+from warpsmith.lang.types import Buffer, Int
 from warpsmith.layout import mma_fragment_layout
 
-THREADS = 128
 STAGES = 3  # With a 128 x 128 tile they take 96 KiB, and the smallest of these GPUs allows 99.
 
 
@@ -34,117 +31,73 @@ def ranked_tilings(m: int, n: int, num_sms: int) -> list[Tiling]:
 
 @T.meta_class
 class Operand:
-    """The stages of A or B in shared memory, in the swizzled layout that the sm_90a kernel has."""
+    """The stages of A or B.T in shared memory, and a warp's fragments of two k-blocks of them.
+
+    One k-block, a quarter of a K-tile, is read while the other is multiplied.
+    """
 
     def __init__(
-        self, pool: SMEMPool, spec: GemmSpec, X: Buffer, k_axis: int, k_major: bool, extent: int
+        self, pool: SMEMPool, name: str, X: Buffer, k_major: bool, extent: int, tile_k: int
     ) -> None:
-        self.X, self.k_major, self.extent = X, k_major, extent
-        self.row_major = k_major == (k_axis == 1)
-        self.itemsize = spec.itemsize
-        self.smem = pool.alloc_mma((STAGES, extent, SWIZZLE_BYTES), "uint8")
-
-    def _address(self, stage: Int, swizzle_row: Int, unit: Int) -> Expr:
-        """Of one of the eight 16-byte units of a swizzle row."""
-        return self.smem.ptr_to([stage, swizzle_row, 16 * unit])
-
-    @T.inline
-    def load(self, stage: Int, row: Int, k: Int, thread: Expr) -> None:
-        """Starts loading a K-tile. What lies outside the matrix is not read, and becomes zeros."""
-        outer_size, inner_size = self.X.shape if self.row_major else self.X.shape[::-1]
-        unit_start: T.let = thread % 8 * (16 // self.itemsize)
-        outer: T.let = (row if self.k_major else k) + thread // 8
-        inner: T.let = (k if self.k_major else row) + unit_start
-        first: T.let = self.X.ptr_to([outer, inner] if self.row_major else [inner, outer])
-        pitch: T.let = self.X.strides[0 if self.row_major else 1] * self.itemsize
-        for i in T.unroll(self.extent * 8 // THREADS):
-            swizzle_row: T.let = i * (THREADS // 8)
-            outer_offset: T.let = swizzle_row if self.k_major else swizzle_row % 64
-            inner_offset: T.let = swizzle_row - outer_offset
-            count: T.let = T.min(T.max(inner_size - inner - inner_offset, 0), 16 // self.itemsize)
-            T.ptx.cp.async_.cg.shared.global_(
-                self._address(stage, swizzle_row + thread // 8, thread % 8),
-                T.ptr_byte_offset(
-                    first, outer_offset * pitch + inner_offset * self.itemsize, "uint8"
-                ),
-                16,
-                T.uint32(T.Select(outer_offset < outer_size - outer, count * self.itemsize, 0)),
-            )
-
-    @T.inline
-    def ldmatrix(
-        self, fragment: Buffer, first: Int, stage: Int, row: Int, k_block: Int, lane: Expr
-    ) -> None:
-        """Reads 16 rows of one of a K-tile's four k-blocks into four registers.
-
-        They are rows 0-7 and rows 8-15 of the k-block's first half, and then of its second.
-        """
-        dst = registers(fragment, first, 4)
-        if self.k_major:
-            src = self._address(stage, row + lane % 16, 2 * k_block + lane // 16)
-            T.ptx.ldmatrix.sync.aligned.m8n8.x4.shared.b16(*dst, src)
+        self.X, self.extent, self.tile_k = X, extent, tile_k
+        self.rows, self.block_k = extent // 2, tile_k // 4
+        if k_major:
+            self.smem = pool.alloc_mma((STAGES, extent, tile_k), X.dtype)
         else:
-            swizzle_row: T.let = row // 64 * 64 + 16 * k_block + lane // 16 * 8 + lane % 8
-            src = self._address(stage, swizzle_row, row % 64 // 8 + lane // 8 % 2)
-            T.ptx.ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16(*dst, src)
+            self.smem = pool.alloc_mma((STAGES, tile_k, extent), X.dtype).permute(0, 2, 1)
+        shape = (self.rows, self.block_k) if name == "A" else (self.block_k, self.rows)
+        layout = mma_fragment_layout(name, shape, X.dtype)
+        fragments = [T.alloc_local(shape, X.dtype, layout=layout) for _ in range(2)]
+        self.fragments = fragments if name == "A" else [x.permute(1, 0) for x in fragments]
+
+    def load(self, stage: Int, row: Int, k: Int) -> None:
+        """Starts loading a K-tile. What lies outside the matrix is not read, and becomes zeros."""
+        row, k = T.max(row, 0), T.max(k, 0)  # The mask then need not test the near edges.
+        tile = self.X[row : row + self.extent, k : k + self.tile_k]
+        Tx.cta.copy_async(self.smem.sub[stage], tile, mask="bounds", other=0)
+
+    def read(self, stage: Int, row: Int, k_block: int) -> None:
+        """Reads a warp's rows of a k-block into its fragments."""
+        k = k_block * self.block_k
+        block = self.smem[stage, row : row + self.rows, k : k + self.block_k]
+        Tx.warp.copy(self.fragments[k_block % 2], block, dispatch="ldstmatrix")
 
 
 @T.inline
 def sm80_gemm(args: GemmArgs, tiling: Tiling) -> None:
     """Launches one CTA for each tile."""
-    spec, tile = T.meta_var((args.spec, tiling.size))
+    spec, tile, half = T.meta_var((args.spec, tiling.size, tiling.size // 2))
     order = RasterOrder(T.ceildiv(args.m, tile), T.ceildiv(args.n, tile), group=8)
     k_tiles: T.let = T.ceildiv(args.k, spec.tile_k)
 
     with T.launch("sm80"):
         cta = T.cta_id([order.count])
-        thread = T.thread_id([THREADS])
         warp = T.warp_id([4])
-        lane = T.lane_id([32])
+        T.lane_id([32])
         pool = SMEMPool()
-        A = Operand(pool, spec, args.A, 1, spec.a_k_major, tile)
-        B = Operand(pool, spec, args.B, 0, spec.b_k_major, tile)
+        A = Operand(pool, "A", args.A, spec.a_k_major, tile, spec.tile_k)
+        B = Operand(pool, "B", args.B.permute(1, 0), spec.b_k_major, tile, spec.tile_k)
         pool.commit()
         writer = args.writer()
         tile_m, tile_n = order.coordinates(cta)
+        row, column = tile_m * tile, tile_n * tile
+        top, left = warp // 2 * half, warp % 2 * half
+        acc = mma_accumulator(half, half)
 
-        blocks = T.meta_var(tile // 32)  # A warp's part is blocks x blocks squares of 16 x 16.
-        top: T.let = warp // 2 * (tile // 2)
-        left: T.let = warp % 2 * (tile // 2)
-        acc = T.alloc_local((blocks * blocks * 8,), "float32")
-        # Double-buffered: one k-block is read from shared memory while the other is multiplied.
-        a_fragments = T.alloc_local((2 * 4 * blocks,), "uint32")
-        b_fragments = T.alloc_local((2 * 4 * blocks,), "uint32")
-        # The two registers of a B fragment must be neighbours, or the assembler copies them.
-        # Swapping lanes 8-15 with lanes 16-23 makes ldmatrix deliver them so.
-        lane_b: T.let = lane % 8 + lane // 16 * 8 + lane // 8 % 2 * 16
-        opcode = T.meta_var(
-            f"mma.sync.aligned.m16n8k{spec.tile_k // 4}.row.col.f32.{spec.ptx_types}.f32"
-        )
-
-        @T.inline
         def read(stage: Int, k_block: int) -> None:
-            for i in T.unroll(blocks):
-                first: T.let = 4 * (k_block % 2 * blocks + i)
-                A.ldmatrix(a_fragments, first, stage, top + 16 * i, k_block, lane)
-                B.ldmatrix(b_fragments, first, stage, left + 16 * i, k_block, lane_b)
+            A.read(stage, top, k_block)
+            B.read(stage, left, k_block)
 
-        @T.inline
         def mma(k_block: int) -> None:
-            for i in T.unroll(blocks):
-                for j in T.unroll(2 * blocks):
-                    d = registers(acc, 8 * blocks * i + 4 * j, 4)
-                    rows = registers(a_fragments, 4 * (k_block % 2 * blocks + i), 4)
-                    columns = registers(b_fragments, 4 * (k_block % 2 * blocks) + 2 * j, 2)
-                    T.ptx[opcode](*d, *rows, *columns, *d)
+            a, b = A.fragments[k_block % 2], B.fragments[k_block % 2]
+            Tx.warp.gemm(acc, a, b, acc, transpose_B=True, beta=1)
 
         for k_tile in T.unroll(STAGES - 1):
-            A.load(k_tile, tile_m * tile, k_tile * spec.tile_k, thread)
-            B.load(k_tile, tile_n * tile, k_tile * spec.tile_k, thread)
+            A.load(k_tile, row, k_tile * spec.tile_k)
+            B.load(k_tile, column, k_tile * spec.tile_k)
             T.ptx.cp.async_.commit_group()
         writer.load_tensor_scale()
-        for i in T.unroll(blocks * blocks * 8):
-            acc[i] = 0.0
+        Tx.warp.zero(acc)
         T.ptx.cp.async_.wait_group(STAGES - 2)
         T.cuda.cta_sync()
         stage, free = 0, STAGES - 1
@@ -152,10 +105,10 @@ def sm80_gemm(args: GemmArgs, tiling: Tiling) -> None:
         for k_tile in range(k_tiles, unroll=False):
             next_k: T.let = (k_tile + STAGES - 1) * spec.tile_k
             read(stage, 1)
-            A.load(free, tile_m * tile, next_k, thread)
+            A.load(free, row, next_k)
             mma(0)
             read(stage, 2)
-            B.load(free, tile_n * tile, next_k, thread)
+            B.load(free, column, next_k)
             T.ptx.cp.async_.commit_group()
             mma(1)
             read(stage, 3)
@@ -169,6 +122,5 @@ def sm80_gemm(args: GemmArgs, tiling: Tiling) -> None:
             mma(3)
         T.ptx.cp.async_.wait_group(0)
 
-        c = acc.view(tile // 2, tile // 2, layout=mma_fragment_layout("D", (tile // 2, tile // 2)))
-        writer.apply(c, tile_m * tile + top, tile_n * tile + left)
-        writer.store(c, tile_m * tile + top, tile_n * tile + left)
+        writer.apply(acc, row + top, column + left)
+        writer.store(acc, row + top, column + left)
