@@ -12,7 +12,7 @@ from warpsmith.lang.pipeline import (
 )
 from warpsmith.lang.pools import SMEMPool, TMEMPool
 from warpsmith.lang.raster import FastDivisor, RasterOrder
-from warpsmith.lang.roles import WarpgroupRole, WarpRole
+from warpsmith.lang.roles import PingPongBarrier, WarpgroupRole, WarpRole
 from warpsmith.lang.schedulers import (
     ClusterPersistentScheduler2D,
     FlashAttentionLinearScheduler,
@@ -31,6 +31,7 @@ __all__ = [
     "GroupMajor3D",
     "IndexedTripleTileScheduler",
     "MBarrier",
+    "PingPongBarrier",
     "Pipeline",
     "PipelineConsumer",
     "PipelineProducer",

@@ -1,4 +1,4 @@
-"""Blocks that only some warps run, with a register budget of their own."""
+"""Blocks that only some warps run, with a register budget of their own, and their turns."""
 
 from __future__ import annotations
 
@@ -43,3 +43,33 @@ class WarpRole:
 
 class WarpgroupRole(WarpRole):
     """The same, for the id of a warpgroup."""
+
+
+@T.meta_class
+class PingPongBarrier:
+    """Lets `count` warpgroups through in rotation. It uses the named barriers 1 to `count`."""
+
+    def __init__(self, warpgroup: Expr, count: int) -> None:
+        self.warpgroup, self.count = warpgroup, count
+
+    @T.inline
+    def init(self) -> None:
+        """Lets warpgroup 0 go first."""
+        if self.warpgroup == self.count - 1:
+            self.arrive()
+
+    @T.inline
+    def wait(self) -> None:
+        """Blocks until the previous warpgroup has arrived."""
+        T.ptx.bar.sync(T.uint32(1 + self.warpgroup), T.uint32(256))
+
+    @T.inline
+    def arrive(self) -> None:
+        """Lets the next warpgroup go."""
+        T.ptx.bar.arrive(T.uint32(1 + (self.warpgroup + 1) % self.count), T.uint32(256))
+
+    @T.inline
+    def drain(self) -> None:
+        """Consumes the last arrival, so that no barrier is pending when the kernel ends."""
+        if self.warpgroup == 0:
+            self.wait()

@@ -7,6 +7,7 @@ import warpsmith as ws
 from warpsmith import T
 from warpsmith.lang import (
     MBarrier,
+    PingPongBarrier,
     Pipeline,
     PipelineState,
     TCGen05Bar,
@@ -148,3 +149,23 @@ def test_a_role_may_cover_a_range_and_change_its_registers():
         [("dec", "40"), ("inc", "232")],
         [("inc", "232"), ("dec", "40")],
     )
+
+
+def test_warpgroups_pass_a_ping_pong_barrier_in_rotation():
+    @T.prim_func
+    def take_turns(log: T.Buffer((13,), "int32")):
+        T.device_entry()
+        warpgroup, thread = T.warpgroup_id([3]), T.thread_id_in_wg([128])
+        barrier = PingPongBarrier(warpgroup, 3)
+        barrier.init()
+        for _ in range(4):
+            barrier.wait()
+            if thread == 0:
+                log[0] += 1
+                log[log[0]] = warpgroup
+            barrier.arrive()
+        barrier.drain()
+
+    log = np.zeros(13, "int32")
+    ws.compile(take_turns, arch="sm_90a").emulate(log, check="strict")
+    assert log.tolist() == [12] + [0, 1, 2] * 4

@@ -48,6 +48,7 @@ class AttentionArgs:
         if variant.paged:
             shape = (T.int32(), kv_length, self.kv_heads, self.head_dim)
             self.K, self.V = (self.match(x, shape).permute(0, 2, 1, 3) for x in qkv[1:])
+            assert page_table is not None
             width, strides = T.int32(), (T.int64(), T.int64())
             self.page_table = T.match_buffer(page_table, (entries, width), "int32", strides=strides)
             kv_length = T.bind(T.int32(T.min(T.int64(width) * kv_length, MAX_LENGTH)))

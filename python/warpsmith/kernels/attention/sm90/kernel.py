@@ -12,10 +12,10 @@ from typing import NamedTuple
 from warpsmith import T
 from warpsmith.kernels.attention.sm90.consumer import Consumer
 from warpsmith.kernels.attention.sm90.epilogue import Epilogue
+from warpsmith.kernels.attention.sm90.loader import Loader
 from warpsmith.kernels.attention.sm90.scheduler import TileScheduler
 from warpsmith.kernels.attention.sm90.tiling import Tiling
-from warpsmith.kernels.parts.pipeline import TmaPipeline
-from warpsmith.kernels.parts.tma import SWIZZLE_BYTES, SWIZZLE_COLUMNS
+from warpsmith.lang import WarpgroupRole
 from warpsmith.lang.types import Buffer, Expr, Int
 
 
@@ -28,28 +28,6 @@ class AttentionConfig(NamedTuple):
     tiling: Tiling
     num_sms: int
     pack_gqa: bool = False  # The heads of Q that share their keys are treated as one long head.
-
-
-@T.inline
-def load_q(pipeline: TmaPipeline, tensor_map: Expr, scheduler: TileScheduler) -> None:
-    """Loads each of this CTA's tiles of Q."""
-    wave = 0
-    while scheduler.has_tile(wave):
-        query, head, batch = scheduler.coordinates(wave)
-        pipeline.load(tensor_map, query, head, batch)
-        wave += 1
-
-
-@T.inline
-def load_kv(pipeline: TmaPipeline, tensor_map: Expr, scheduler: TileScheduler, group: Int) -> None:
-    """Loads the blocks of K or V that each tile sees. `group` heads of Q share one of these."""
-    wave = 0
-    while scheduler.has_tile(wave):
-        query, head, batch = scheduler.coordinates(wave)
-        head //= group
-        for block in range(scheduler.kv_blocks(query) - 1, -1, -1, unroll=False):
-            pipeline.load(tensor_map, block * pipeline.rows, head, batch)
-        wave += 1
 
 
 def match_heads(handle: Expr, shape: tuple[Int, ...], dtype: str) -> Buffer:
@@ -65,11 +43,6 @@ def pack_heads(X: Buffer, kv_heads: Int) -> Buffer:
     shape = (batches, kv_heads, group * length, head_dim)
     strides = (batch, group * head, T.Select(length == 1, head, row), 1)
     return T.decl_buffer(shape, X.dtype, X.data, strides, layout=None)
-
-
-def row_boxes(X: Buffer, rows: int) -> Expr:
-    """The tensor map that moves `rows` rows of one head, 64 columns at a time."""
-    return T.tensor_map(X, (1, 1, rows, SWIZZLE_COLUMNS), swizzle=SWIZZLE_BYTES)
 
 
 @T.jit
@@ -90,8 +63,6 @@ def sm90_attention(
             head_stride, row_stride = X.strides[1:3]
             assert length == 1 or head_stride == length * row_stride, "rows are evenly spaced"
     Q, O = (pack_heads(X, kv_heads) if pack_gqa else X for X in (queries, outputs))
-    map_q, map_k = row_boxes(Q, tiling.tile_m), row_boxes(K, tiling.tile_n)
-    map_v, map_o = row_boxes(V, tiling.tile_n), row_boxes(O, 16)
     group: T.let = Q.shape[1] // kv_heads
     scale_log2: T.let = T.float32(T.Select(scale == 0, head_dim**-0.5, scale) * math.log2(math.e))
     all_heads: T.let = batches * Q.shape[1]
@@ -106,29 +77,25 @@ def sm90_attention(
     cta = T.cta_id([ctas])
     warpgroup = T.warpgroup_id([1 + tiling.consumers])
     warp = T.warp_id_in_wg([4])
-    lane = T.lane_id([32])
+    T.lane_id([32])
 
     pool = T.SMEMPool()
-    consumer_warps = T.meta_var(4 * tiling.consumers)
-    epilogue = Epilogue(pool, O, map_o, consumer_warps, (warpgroup - 1) * 4 + warp, lane)
-    q_pipeline = TmaPipeline(pool, Q, tiling.tile_m, 1, consumer_warps)
-    k_pipeline = TmaPipeline(pool, K, tiling.tile_n, tiling.stages, consumer_warps)
-    v_pipeline = TmaPipeline(pool, V, tiling.tile_n, tiling.stages, consumer_warps)
+    epilogue = Epilogue(pool, O, tiling.consumers, warpgroup - 1, warp)
+    q_loader = Loader(pool, Q, tiling.tile_m, 1, 4 * tiling.consumers)
+    k_loader = Loader(pool, K, tiling.tile_n, tiling.stages, 4 * tiling.consumers)
+    v_loader = Loader(pool, V, tiling.tile_n, tiling.stages, 4 * tiling.consumers)
     pool.commit()
     scheduler = TileScheduler(Q, K, tiling, causal, raster_group, cta, ctas)
     T.ptx["fence.mbarrier_init.release.cluster"]()
     T.cuda.cta_sync()
 
-    if warpgroup == 0:
-        T.ptx.setmaxnreg.dec.sync.aligned.u32(tiling.registers[0])
+    with WarpgroupRole(warpgroup, 0, regs=tiling.registers[0]):
         if T.cuda.elect_sync() != 0:
             if warp == 0:
-                load_q(q_pipeline, map_q, scheduler)
+                q_loader.load_queries(scheduler)
             elif warp == 1:
-                load_kv(k_pipeline, map_k, scheduler, group)
+                k_loader.load_keys(scheduler, group)
             elif warp == 2:
-                load_kv(v_pipeline, map_v, scheduler, group)
-    else:
-        T.ptx.setmaxnreg.inc.sync.aligned.u32(tiling.registers[1])
-        consumer = Consumer(q_pipeline, k_pipeline, v_pipeline, epilogue, scheduler, scale_log2)
-        consumer.run()
+                v_loader.load_keys(scheduler, group)
+    with WarpgroupRole(warpgroup, (1, 1 + tiling.consumers), tiling.registers[1], increase=True):
+        Consumer(q_loader, k_loader, v_loader, epilogue, scheduler, scale_log2).run()

@@ -1,16 +1,8 @@
-"""An online softmax of rows that arrive a block at a time, in wgmma's accumulators.
-
-A thread holds parts of two rows, eight apart, and shares each row with three neighbouring threads.
-Its element i lies in row `i // 2 % 2`, and `i // 4 * 8 + i % 2` columns after its first.
-"""
+"""An online softmax of rows that arrive a block at a time, in wgmma's accumulators."""
 
 from __future__ import annotations
 
-import functools
-import operator
-from collections.abc import Callable
-
-from warpsmith import T
+from warpsmith import T, Tx
 from warpsmith.lang.types import Buffer, Expr, Int
 
 # P may grow to 2 ** HEADROOM before a row is rescaled, which float16 holds with ease.
@@ -19,13 +11,9 @@ HEADROOM = 8.0
 SHIFT_BITS = 28
 
 
-def thread_reduce(combine: Callable[[Expr, Expr], Expr], S: Buffer, row: Int) -> Expr:
-    """Combines this thread's elements of a row, in two chains that hide each other's latency."""
-    starts = range(0, S.shape[0], 4)
-    chains = [
-        functools.reduce(combine, (S[start + 2 * row + i] for start in starts)) for i in (0, 1)
-    ]
-    return combine(*chains)
+def alloc_rows(S: Buffer, dtype: str = "float32") -> Buffer:
+    """A value for each row of S, in each of the threads that share the row."""
+    return T.alloc_local((S.shape[0], 1), dtype, layout=S.layout.reduce(S.shape, axes=1))
 
 
 @T.meta_class
@@ -43,85 +31,75 @@ class OnlineSoftmax:
 
     def __init__(self, S: Buffer, scale: Expr, barrier: Int) -> None:
         self.S, self.scale, self.barrier = S, scale, T.uint32(barrier)
-        self.row_scale = T.alloc_local((2,), "float32")
-        self.shift = T.alloc_local((2,), "float32")
-        self.row_sum = T.alloc_local((2,), "float32")  # over this thread's columns
-        self.correction = T.alloc_local((2,), "float32")  # 2 ** (old shift - new shift)
+        self.row_scale, self.shift = alloc_rows(S), alloc_rows(S)
+        self.row_sum = alloc_rows(S)  # over this thread's columns
+        self.correction = alloc_rows(S)  # 2 ** (old shift - new shift)
         self.needs_rescale = T.local_scalar("bool")
-
-    @T.inline
-    def mask(self, visible: Buffer) -> None:
-        """Hides each row's columns from `visible[row]` on, counted from this thread's first."""
-        for i in T.unroll(self.S.shape[0]):
-            hidden: T.let = i // 4 * 8 + i % 2 >= visible[i // 2 % 2]
-            self.S[i] = T.Select(hidden, T.float32("-inf"), self.S[i])
 
     @T.inline
     def first_block(self) -> None:
         """Takes the first block of new rows."""
-        for row in T.unroll(2):
-            row_max = T.cuda.warp_max(thread_reduce(T.max, self.S, row), 4)
-            # Kept finite, since the whole block may be masked and inf - inf is NaN.
-            self._set_shift(row, T.max(row_max, T.min_value("float32")))
-            self._exponentiate(row)
-            self.row_sum[row] = thread_reduce(operator.add, self.S, row)
+        row_max = alloc_rows(self.S)
+        Tx.wg.max(row_max, self.S)
+        # Kept finite, since the whole block may be masked and inf - inf is NaN.
+        Tx.wg.maximum(row_max, row_max, T.min_value("float32"))
+        Tx.wg.map(self.row_scale, self._scale_for, row_max)
+        Tx.wg.mul(self.shift, row_max, self.row_scale)
+        self._exponentiate(accumulate=False)
 
     @T.inline
     def next_block(self) -> None:
         """Takes a later block. If it sets `needs_rescale`, the caller must `rescale` the output."""
-        thread_max = T.alloc_local((2,), "float32")
-        for row in T.unroll(2):
-            thread_max[row] = thread_reduce(T.max, self.S, row)
-        excess = [self._exponent(row, thread_max[row]) for row in range(2)]
+        row_max = alloc_rows(self.S)
+        Tx.wg.max(row_max, self.S, thread_reduce=False)
+        rows = row_max.local(), self.row_scale.local(), self.shift.local()
+        outgrown = T.max(*(_exponent(*(x[row] for x in rows)) for row in range(2))) > HEADROOM
         # The whole warpgroup must agree, since it waits for a wgmma in a branch on this.
-        outgrown = T.max(*excess) > HEADROOM
         T.ptx["bar.red.or.pred"](self.needs_rescale, self.barrier, T.uint32(128), outgrown)
         # The vote changes no value. It shows the assembler that the branch is warp-uniform, which
         # lets it keep the surrounding loop in uniform registers.
         self.needs_rescale = T.cuda.any_sync(T.uint32(0xFFFFFFFF), self.needs_rescale) != 0
         if self.needs_rescale:
+            Tx.wg.max(row_max, row_max, thread_reduce=True)
             for row in T.unroll(2):
-                row_max = T.cuda.warp_max(thread_max[row], 4)
-                before = self._exponent(row, row_max)
-                change = T.float32(0)
-                if before > 0:
-                    self._set_shift(row, row_max)
-                    change = self._exponent(row, row_max) - before
-                T.ptx.ex2.approx.ftz.f32(self.correction[row], change)
-                self.row_sum[row] *= self.correction[row]
-        for row in T.unroll(2):
-            self._exponentiate(row)
-            self.row_sum[row] += thread_reduce(operator.add, self.S, row)
+                self.correction.local()[row] = self._update_shift(row, *rows)
+            Tx.wg.mul(self.row_sum, self.row_sum, self.correction)
+        self._exponentiate(accumulate=True)
 
     @T.inline
     def rescale(self, O: Buffer) -> None:
         """Brings an output that was accumulated before the last block to the new shift."""
-        for i in T.unroll(O.shape[0]):
-            O[i] *= self.correction[i // 2 % 2]
+        Tx.wg.mul(O, O, self.correction)
 
     @T.inline
     def finish(self, inverse_sum: Buffer) -> None:
         """Gives the reciprocal of each row's sum, by which its output is to be multiplied."""
-        for row in T.unroll(2):
-            T.ptx.rcp.approx.ftz.f32(inverse_sum[row], T.cuda.warp_sum(self.row_sum[row], 4))
+        Tx.wg.sum(self.row_sum, self.row_sum, thread_reduce=True)
+        Tx.wg.map(inverse_sum, T.cuda.rcp_approx, self.row_sum)
 
-    def _exponent(self, row: Int, score: Expr) -> Expr:
-        return T.fma(score, self.row_scale[row], -self.shift[row])
+    @T.func
+    def _update_shift(self, row: Int, row_max: Buffer, row_scale: Buffer, shift: Buffer) -> Expr:
+        """Moves the shift of one of this thread's rows if need be, and gives its correction."""
+        before = _exponent(row_max[row], row_scale[row], shift[row])
+        moves = before > HEADROOM
+        row_scale[row] = T.Select(moves, self._scale_for(row_max[row]), row_scale[row])
+        shift[row] = T.Select(moves, row_max[row] * row_scale[row], shift[row])
+        after = _exponent(row_max[row], row_scale[row], shift[row])
+        return T.Select(moves, T.cuda.exp2_approx(after - before), 1.0)
 
-    @T.inline
-    def _set_shift(self, row: Int, row_max: Expr) -> None:
-        """Sets a row's scale and shift so that the score `row_max` gives a P near 1."""
+    def _scale_for(self, row_max: Expr) -> Expr:
         # For a maximum of m * 2**e, `limit` has the bits of 2 ** (SHIFT_BITS - 1 - e). Positive
         # floats are ordered as their bits are, and if this power overflows, its bits exceed those
         # of any float.
-        exponent_bits: T.let = T.reinterpret("uint32", row_max) & T.uint32(0xFF << 23)
-        limit: T.let = T.uint32((2 * 127 + SHIFT_BITS - 1) << 23) - exponent_bits
-        scale_bits: T.let = T.min(T.reinterpret("uint32", self.scale), limit)
-        self.row_scale[row] = T.reinterpret("float32", scale_bits)
-        self.shift[row] = row_max * self.row_scale[row]
+        exponent_bits = T.reinterpret("uint32", row_max) & T.uint32(0xFF << 23)
+        limit = T.uint32((2 * 127 + SHIFT_BITS - 1) << 23) - exponent_bits
+        return T.reinterpret("float32", T.min(T.reinterpret("uint32", self.scale), limit))
 
-    @T.inline
-    def _exponentiate(self, row: Int) -> None:
-        for i in T.unroll(self.S.shape[0] // 2):
-            score = T.meta_var(self.S[i // 2 * 4 + 2 * row + i % 2])
-            T.ptx.ex2.approx.ftz.f32(score, self._exponent(row, score))
+    def _exponentiate(self, accumulate: bool) -> None:
+        operands = self.S, self.row_scale, self.shift
+        Tx.wg.map(self.S, lambda *each: T.cuda.exp2_approx(_exponent(*each)), *operands)
+        Tx.wg.sum(self.row_sum, self.S, accum=accumulate, thread_reduce=False)
+
+
+def _exponent(score: Expr, scale: Expr, shift: Expr) -> Expr:
+    return T.fma(score, scale, -shift)
