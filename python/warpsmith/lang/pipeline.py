@@ -66,6 +66,10 @@ class Pipeline:
         fence = not isinstance(self.full, TMABar) if fence is None else fence
         return PipelineProducer(self, scope, fence)
 
+    def cp_async_producer(self) -> CpAsyncProducer:
+        """A side that fills stages by cp.async. Each thread arrives when its copies are done."""
+        return CpAsyncProducer(self.empty, self.full, 1, "thread", fence=False)
+
     def consumer(
         self, scope: Scope = "warp", *, fence: bool | None = None, lag: int = 0
     ) -> PipelineConsumer:
@@ -217,6 +221,18 @@ class PipelineProducer(_Side):
             for _ in range(self.state.depth):
                 self._awaited.wait(self.state.stage, self.state.phase)
                 self.state.advance()
+
+
+class CpAsyncProducer(_Side):
+    """A place in a pipeline, which `Pipeline.cp_async_producer` makes."""
+
+    def acquire(self) -> contextlib.AbstractContextManager[Stage]:
+        """Waits until the next stage is empty. The block's copies then fill it, with no wait."""
+        return self._holding(Stage(self.wait()), self._arrive_after_copies)
+
+    def _arrive_after_copies(self, index: Expr) -> None:
+        arrive = T.ptx["cp.async.mbarrier.arrive.noinc.shared.b64"]
+        T.evaluate(arrive(self._signalled.ptr_to([index])))
 
 
 class PipelineConsumer(_Side):

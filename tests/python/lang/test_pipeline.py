@@ -107,6 +107,33 @@ def test_two_ctas_fill_each_others_stages(device, scope, arrivals):
     assert_array_equal(b, a[:, ::-1])
 
 
+def test_a_stage_is_full_when_the_cp_async_of_its_producer_has_landed(device):
+    @T.prim_func
+    def kernel(A: T.Buffer((STEPS, 64), "int32"), B: T.Buffer((STEPS, 64), "int32")):
+        T.device_entry()
+        warp, lane = T.warp_id([2]), T.lane_id([32])
+        pool = T.SMEMPool()
+        rows = pool.alloc((2, 64), "int32", align=16)
+        pipe = Pipeline(pool, 2, full="mbar", empty="mbar", init_full=32)
+        pool.commit()
+        T.cuda.cta_sync()
+        if warp == 0:
+            consumer = pipe.consumer()
+            for step in range(STEPS):
+                with consumer.acquire() as stage:
+                    for i in range(lane, 64, 32):
+                        B[step, i] = rows[stage.index, 63 - i]
+        else:
+            producer = pipe.cp_async_producer()
+            for step in range(STEPS):
+                with producer.acquire() as stage:
+                    Tx.warp.copy_async(rows[stage.index], A[step, :])
+
+    a, b = rows_to_relay()
+    device.run(kernel, a, b, arch="sm_90a", check="strict")
+    assert_array_equal(b, a[:, ::-1])
+
+
 @T.jit
 def gemm(
     A: T.Buffer((2, 64, "k"), "float16"),
