@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from warpsmith.kernels.gemm.sm90.block_scales import BlockScales
 from warpsmith.kernels.gemm.spec import GemmSpec
 from warpsmith.kernels.parts.epilogue import TileWriter
 from warpsmith.lang.types import Buffer, Expr
@@ -22,6 +23,7 @@ class GemmArgs(NamedTuple):
     alpha: Expr
     scale_a: Buffer | None = None
     scale_b: Buffer | None = None
+    block_scales: tuple[BlockScales, ...] = ()  # of A and of B.T
 
     @property
     def m(self) -> Expr:
@@ -44,7 +46,8 @@ class GemmArgs(NamedTuple):
     def swapped(self) -> GemmArgs:
         """The same GEMM, written as C.T = B.T @ A.T."""
         A, B, C = (X.permute(1, 0) for X in (self.B, self.A, self.C))
-        return GemmArgs(self.spec.swapped, A, B, C, self.alpha, self.scale_b, self.scale_a)
+        scales = self.scale_b, self.scale_a, self.block_scales[::-1]
+        return GemmArgs(self.spec.swapped, A, B, C, self.alpha, *scales)
 
     def writer(self, C: Buffer | None = None) -> TileWriter:
         """What scales a thread's accumulators, and stores them to C or to a matrix in its place."""

@@ -19,6 +19,11 @@ from warpsmith.kernels.gemm.operands import (
     is_aligned_output,
 )
 from warpsmith.kernels.gemm.sm90 import heuristic as sm90_heuristic, tiling as sm90
+from warpsmith.kernels.gemm.sm90.block_scales import (
+    block_shapes,
+    check_block_scales,
+    declare_block_scales,
+)
 from warpsmith.kernels.gemm.sm90.kernel import sm90_gemm
 from warpsmith.kernels.gemm.sm100 import tiling as sm100
 from warpsmith.kernels.gemm.sm100.kernel import sm100_gemm
@@ -77,10 +82,12 @@ class Matmul(Op[MatmulConfig]):
                 f"but hold {a.dtype} and {b.dtype}"
             )
         m, n = a.shape[0], b.shape[1]
-        if scale_a is not None:
-            _check_scale("scale_a", scale_a, (m, 1))
-        if scale_b is not None:
-            _check_scale("scale_b", scale_b, (1, n))
+        if _is_block_scaled(a, b, scale_a, scale_b):
+            check_block_scales(self.name, a, b, scale_a, scale_b)
+        else:
+            for name, scale, shape in ("scale_a", scale_a, (m, 1)), ("scale_b", scale_b, (1, n)):
+                if scale is not None:
+                    _check_scale(name, scale, shape)
         return (ArraySpec((m, n), "bfloat16" if is_float8 else a.dtype),)
 
     def configs(
@@ -97,6 +104,11 @@ class Matmul(Op[MatmulConfig]):
         # Only the mma.sync kernel can write the zeros of an empty K.
         uses_mma_sync = k == 0 or (arch != "sm_90a" and arch not in sm100.TARGETS)
         is_float8, fast = a.dtype in _FLOAT8, self.fast_accumulation
+        block_scaled = _is_block_scaled(a, b, scale_a, scale_b)
+        if block_scaled:
+            if arch != "sm_90a":
+                raise ArgumentError(f"matmul: block scales need sm_90a, not {arch}")
+            fast, scale_a, scale_b = False, None, None  # They are not the epilogue's to apply.
         # float16 holds every fp8 value. Widening gives mma.sync its float32 accumulation, and is
         # the only way on GPUs before sm_89.
         widen = is_float8 and uses_mma_sync and not (fast and device.capability >= 89)
@@ -111,6 +123,7 @@ class Matmul(Op[MatmulConfig]):
             c_aligned=is_aligned_output(out),
             scaled=bool(alpha != 1) or scale_a is not None or scale_b is not None,
             fast_accumulation=fast or widen or not is_float8,
+            block_scaled=block_scaled,
         )
         tilings: Iterable[Tiling]
         if uses_mma_sync:
@@ -127,7 +140,17 @@ class Matmul(Op[MatmulConfig]):
     def build(self, config: MatmulConfig) -> PrimFunc:
         ranks = {"scale_a": config.scale_a_rank, "scale_b": config.scale_b_rank}
         absent = {name: None for name, rank in ranks.items() if rank is None}
-        return gemm.specialize(config=config, **absent)
+        return gemm.specialize(config=config, **({} if config.spec.block_scaled else absent))
+
+
+def _is_block_scaled(a: Shaped, b: Shaped, scale_a: Shaped | None, scale_b: Shaped | None) -> bool:
+    """Whether a scale has the shape of block scales, and not one that says the same more simply."""
+    m, n = a.shape[-2], b.shape[-1]
+    of_a, of_b = block_shapes(m, a.shape[-1], n)
+    return any(
+        scale is not None and scale.shape == blocks and blocks not in ((1, 1), vector)
+        for scale, blocks, vector in ((scale_a, of_a, (m, 1)), (scale_b, of_b, (1, n)))
+    )
 
 
 def _check_scale(name: str, scale: Shaped, shape: tuple[int, int]) -> None:
@@ -135,7 +158,7 @@ def _check_scale(name: str, scale: Shaped, shape: tuple[int, int]) -> None:
     if scale.dtype != "float32" or not fits:
         raise ArgumentError(
             f"matmul: '{name}' must be a number, or float32 with one value or of shape {shape}, "
-            f"but is {scale.dtype} of shape {scale.shape}"
+            f"or for fp8 with one for each block, but is {scale.dtype} of shape {scale.shape}"
         )
 
 
@@ -156,7 +179,8 @@ def gemm(
     A, B, C = declare_matrices(a, b, out, spec, config.repack_a, config.repack_b)
     row_scales = _declare_scales(scale_a, config.scale_a_rank, C.shape[0])
     column_scales = _declare_scales(scale_b, config.scale_b_rank, C.shape[1])
-    args = GemmArgs(spec, A, B, C, alpha, row_scales, column_scales)
+    blocks = declare_block_scales(scale_a, scale_b, C.shape[0], B) if spec.block_scaled else ()
+    args = GemmArgs(spec, A, B, C, alpha, row_scales, column_scales, blocks)
     if isinstance(tiling, sm90.Tiling):
         sm90_gemm(args, tiling, config.num_sms)
     elif isinstance(tiling, sm100.Tiling):
@@ -198,7 +222,9 @@ def matmul(
     `a` and `b` are both bfloat16, both float16, or each float8_e4m3fn or float8_e5m2. The result
     goes to `out`, of bfloat16, float16 or float32, or to a new array of `a`'s framework and type
     (bfloat16 for fp8). A scale is a number, or a float32 array with one value, or one for each row
-    of `a` or column of `b`. `fast_accumulation` leaves fp8 accumulators in the tensor cores, which
+    of `a` or column of `b`. On Hopper, fp8 also takes block scales, of shapes (m, k / 128) and
+    (k / 128, n / 128).
+    `fast_accumulation` leaves fp8 accumulators in the tensor cores, which
     keep fewer bits. With `emulate`, such as "sm_90a", NumPy arrays go through the emulator.
     """
     alpha = 1.0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from warpsmith.kernels.parts.fragments import PTX_TYPES
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
 
 
@@ -23,6 +22,7 @@ class GemmSpec(NamedTuple):
     c_aligned: bool = True  # C is row-major, with rows of whole 16-byte units
     scaled: bool = False  # by alpha, or by arrays of scales
     fast_accumulation: bool = True  # the accumulators stay in the tensor cores for all of K
+    block_scaled: bool = False  # by a scale for each 1 x 128 block of A and 128 x 128 block of B
 
     @property
     def swapped(self) -> GemmSpec:
@@ -44,8 +44,3 @@ class GemmSpec(NamedTuple):
     def tile_k(self) -> int:
         """The extent of a K-tile, which fills one swizzle row."""
         return SWIZZLE_BYTES // self.itemsize
-
-    @property
-    def ptx_types(self) -> str:
-        """The types of A and B, as an MMA instruction spells them."""
-        return f"{PTX_TYPES[self.a_dtype]}.{PTX_TYPES[self.b_dtype]}"

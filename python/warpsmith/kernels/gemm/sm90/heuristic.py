@@ -62,4 +62,4 @@ def _candidates(spec: GemmSpec) -> list[Tiling]:
                 tilings.append(Tiling(m, n, cluster_split_k=splits))
         tilings += [Tiling(64, n, cluster_split_k=splits, swap_ab=True) for n in (16, 32)]
     tilings += [Tiling(m, n, grid_split_k=True) for m, n in ((64, 64), (64, 128), (128, 128))]
-    return [tiling.fitted(spec) for tiling in tilings]
+    return [t.fitted(spec) for t in tilings if t.suits_block_scales or not spec.block_scaled]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from warpsmith import T
 from warpsmith.kernels.gemm.args import GemmArgs
+from warpsmith.kernels.gemm.sm90.block_scales import StageScales
 from warpsmith.kernels.gemm.sm90.epilogue import (
     ClusterSplitKEpilogue,
     Epilogue,
@@ -93,11 +94,13 @@ def _launch(
             epilogue = kind(pool, writer, tiling, warp_m, lane)
         else:
             epilogue = Epilogue(writer, tiling, warp_m, lane)
+        scales = StageScales(pool, args.block_scales, tiling) if spec.block_scaled else None
         pipeline = Pipeline(
             pool,
             tiling.stages,
             full="tma",
             empty="mbar",
+            init_full=1 if scales is None else 1 + 32,
             init_empty=4 * tiling.consumers,
             leader=leader(1),
             multicast_ctas=tiling.multicast_ctas,
@@ -134,6 +137,8 @@ def _launch(
                             load_b.start(stage, tiles.column, k_tile * spec.tile_k)
                     tiles.next_tile()
                 producer.tail()
+            if scales is not None and warp == 1:
+                scales.load(pipeline, tiles, first_k_tile, k_tiles)
         with WarpgroupRole(warpgroup, (1, 1 + tiling.consumers), tiling.registers[1], True):
             mainloop = Mainloop(pipeline, A, B, 64 * (warpgroup - 1))
             writer.load_tensor_scale()
@@ -144,7 +149,7 @@ def _launch(
                 if spec.fast_accumulation:
                     mainloop.mma(acc, k_tiles, epilogue.during_mainloop)
                 else:
-                    mainloop.mma_promoted(acc, k_tiles, tiling.promotion_parts)
+                    mainloop.mma_promoted(acc, k_tiles, tiling.promotion_parts, scales)
                 # A warp that repeats the tile above is given a row outside C, and stores nothing.
                 is_new: T.let = 16 * warp_m >= tiles.row_shift
                 epilogue.store(warp_rows(acc), T.bind(row if is_new else args.m), tiles.column)

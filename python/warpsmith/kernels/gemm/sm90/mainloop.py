@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from warpsmith import T, Tx
 from warpsmith.builder.primitives import Tile
+from warpsmith.kernels.gemm.sm90.block_scales import StageScales
 from warpsmith.kernels.parts.fragments import extents, wgmma_accumulator
 from warpsmith.kernels.parts.operand import SharedOperand
 from warpsmith.lang import Pipeline, Stage
@@ -63,22 +64,31 @@ class Mainloop:
         self.stages.release()
 
     @T.inline
-    def mma_promoted(self, acc: Buffer, k_tiles: Int, parts: int) -> None:
+    def mma_promoted(
+        self, acc: Tile, k_tiles: Int, parts: int, scales: StageScales | None = None
+    ) -> None:
         """The same, adding each K-tile's result in float32: fp8 wgmma keeps only some 14 bits.
 
         The columns go through the tensor cores in so many `parts`, which saves registers.
+        The block `scales` of A and B, if there are any, multiply each result.
         """
-        width = T.meta_var(acc.shape[1] // parts)
-        partial = wgmma_accumulator(acc.shape[0], width)
+        rows, width = T.meta_var((extents(acc)[0], extents(acc)[1] // parts))
+        whole = acc if isinstance(acc, Buffer) else acc.buffer
+        partial = wgmma_accumulator(rows, width)
+        if scales is not None:
+            factors = wgmma_accumulator(rows, width)  # Equal ones end up sharing a register.
 
         @T.inline
         def add(part: int) -> None:
-            columns = acc[:, part * width : (part + 1) * width]
-            Tx.wg.add(columns, columns, partial)
+            columns = whole[:, part * width : (part + 1) * width]
+            if scales is not None:
+                Tx.wg.fma(columns, partial, factors, columns)
+            else:
+                Tx.wg.add(columns, columns, partial)
             # Without this the compiler delays the additions past the next MMAs, and then needs
             # registers for the results of both.
             for i in T.unroll(width // 2):
-                T.cuda.wgmma.noop_barrier(acc.local()[part * (width // 2) + i])
+                T.cuda.wgmma.noop_barrier(whole.local()[part * (width // 2) + i])
 
         def start(stage: Expr) -> None:
             for part in range(parts):
@@ -86,6 +96,8 @@ class Mainloop:
                     T.wgmma_wait()
                     add(part - 1)
                 self._issue(partial, stage, part * width, False)
+                if scales is not None:
+                    scales.read(factors, stage, self.top, part * width)
 
         # The other warpgroup's MMAs last barely longer than this one's additions, and hide nothing
         # else. So the wait for the next stage comes while this one's own MMAs run. That gains 4%.

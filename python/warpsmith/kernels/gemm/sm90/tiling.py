@@ -9,7 +9,7 @@ from warpsmith.kernels.parts.scalars import ceildiv
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
 
 SHARED_BYTES = 227 * 1024
-BARRIER_BYTES = 1024
+BARRIER_BYTES = 512
 MIN_K_TILES_PER_SPLIT = 4  # with `grid_split_k`
 # The share of the SMs that clusters of each size can occupy, and 0.86 for other sizes. A cluster
 # stays within a GPC, so one of more than two CTAs leaves some SMs unused.
@@ -30,6 +30,7 @@ class Tiling(NamedTuple):
     overlap_epilogue: bool = False  # a tile is stored during the next tile's mainloop
     evict_a: bool = False  # no later wave reads A again, so it is loaded as L2::evict_first
     evict_b: bool = False
+    loads_scales: bool = False  # a second producer warp loads block scales; `fitted` sets it
     raster_group: int = 8  # see `RasterOrder`
 
     @property
@@ -51,6 +52,8 @@ class Tiling(NamedTuple):
     def registers(self) -> tuple[int, int] | tuple[None, None]:
         """Those of a producer's and of a consumer's thread, unless an even share will do."""
         needs_more = self.consumers > 1 and self.n > 96
+        if needs_more and self.loads_scales:
+            return 40, 232
         return (24, 480 // self.consumers) if needs_more else (None, None)
 
     @property
@@ -87,6 +90,11 @@ class Tiling(NamedTuple):
         has_registers = self.consumers < 3 and spec.fast_accumulation
         return self.n > 128 and has_registers and self.uses_tma_store(spec)
 
+    @property
+    def suits_block_scales(self) -> bool:
+        """Whether a thread has the registers for the different scales of its columns."""
+        return self.m <= 128 and (self.n <= 160 if self.swap_ab else self.n % 32 == 0)
+
     def cluster_tiles(self, m: int, n: int) -> tuple[int, int]:
         """The rows and columns of cluster-sized tiles that cover a C of m by n."""
         rows, columns = (n, m) if self.swap_ab else (m, n)
@@ -104,4 +112,7 @@ class Tiling(NamedTuple):
             free -= 32 * self.m * self.cluster_split_k * self.fragments_owned
         elif spec.c_aligned and spec.c_dtype != "float32":
             free -= self.m * SWIZZLE_BYTES * self.epilogue_stages
-        return self._replace(stages=free // ((self.m + self.b_rows(spec)) * SWIZZLE_BYTES))
+        stage = (self.m + self.b_rows(spec)) * SWIZZLE_BYTES
+        if spec.block_scaled:
+            stage += 4 * (self.n if self.swap_ab else self.m) + 32
+        return self._replace(stages=free // stage, loads_scales=spec.block_scaled)
