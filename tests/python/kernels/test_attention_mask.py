@@ -6,7 +6,9 @@ import pytest
 import warpsmith as ws
 from warpsmith import T
 from warpsmith.kernels.attention.args import AttentionArgs
+from warpsmith.kernels.attention.block_mask import CROSSED, HIDDEN, VISIBLE, BlockMask
 from warpsmith.kernels.attention.variant import Variant
+from warpsmith.ops import trace
 
 SIDE, BLOCK = 24, 4
 BLOCKS = SIDE // BLOCK
@@ -77,3 +79,46 @@ def test_ranges_are_exactly_the_blocks_with_a_visible_pair(causal, left, right, 
         assert found[0, :, 2:4].tolist() == [span(column) for column in some.T]
         whole = band.reshape(BLOCKS, BLOCK, BLOCKS, BLOCK).all(axis=(1, 3))
         np.testing.assert_array_equal(found[..., 4], ~whole)
+
+
+@T.jit
+def classify(
+    q: T.handle,
+    k: T.handle,
+    v: T.handle,
+    cu_seqlens_q: T.handle,
+    cu_seqlens_k: T.handle,
+    States: T.Buffer(("n", 2, BLOCKS, BLOCKS), "int32"),
+    *,
+    variant: T.constexpr,
+):
+    numbers, lengths = (T.float64(0), None, None, None), (None, cu_seqlens_q, cu_seqlens_k)
+    args = AttentionArgs(variant, "float16", 8, (q, k, v), numbers, lengths)
+    blocks = BlockMask(args, BLOCK, BLOCK)
+    with T.launch():
+        batch, head = T.cta_id([args.batches, 2])
+        j, i = T.thread_id([BLOCKS, BLOCKS])
+        mask = args.sequence(batch).mask
+        if i * BLOCK < mask.q_length and j * BLOCK < mask.kv_length:
+            States[batch, head, i, j] = blocks.state(batch, head, i, j)
+
+
+def test_a_first_launch_finds_what_mask_mod_does_to_each_block():
+    sizes = np.int32([[5, 9], [3, 3], [8, 13]])
+
+    def mask_mod(b, h, i, j):
+        return i // sizes[b, h] == j // sizes[b, h]
+
+    traced = trace(mask_mod, "mask_mod", "b, h, i, j", mask=True)
+    kernel = ws.compile(
+        classify.specialize(variant=Variant(packed=True, mask_mod=traced)), "sm_90a"
+    )
+    q, offsets = np.zeros((45, 2, 8), "float16"), np.int32([0, 22, 22, 45])
+    states = np.full((3, 2, BLOCKS, BLOCKS), -1, "int32")
+    kernel.emulate(q, q, q, offsets, offsets, states, sizes, check="strict")
+    for b, h, i, j in np.ndindex(states.shape):
+        tokens = np.arange(offsets[b + 1] - offsets[b])
+        rows, columns = (tokens[x * BLOCK :][:BLOCK] for x in (i, j))
+        seen = mask_mod(b, h, rows[:, None], columns)
+        expected = VISIBLE if seen.all() else CROSSED if seen.any() else HIDDEN
+        assert states[b, h, i, j] == (expected if seen.size else -1)

@@ -10,6 +10,10 @@ from warpsmith.kernels.attention.mask import Mask
 from warpsmith.kernels.attention.scores import Scores
 from warpsmith.kernels.attention.variant import Variant
 from warpsmith.lang.types import Buffer, Expr, Int
+from warpsmith.ops import bind
+
+# A precise tanh takes five times as long, and a precise division's subroutine serialises wgmma.
+_APPROXIMATIONS = {"tanh": T.cuda.tanh_approx, "divide": T.cuda.fdividef}
 
 
 class Sequence(NamedTuple):
@@ -65,7 +69,9 @@ class AttentionArgs:
         self._check(length, kv_length, *numbers)
         self.left, self.right = (None if x is None else T.bind(T.int32(x)) for x in sides)
         self.group = T.bind(self.heads // self.kv_heads)  # the heads of Q that share one of K
-        self.scores = Scores(variant, self.head_dim, scale, softcap)
+        (score_mod,) = bind(variant.score_mod, using=_APPROXIMATIONS)
+        (self.mask_mod,) = bind(variant.mask_mod)
+        self.scores = Scores(self.head_dim, scale, softcap, score_mod)
 
     def match(self, handle: Expr, shape: tuple[Int, ...]) -> Buffer:
         """An array that is laid out as Q or K may be, as a buffer of their four dimensions."""
@@ -101,7 +107,7 @@ class AttentionArgs:
 
     def mask(self, q_length: Int, kv_length: Int) -> Mask:
         """The mask of a sequence of these lengths."""
-        return Mask(self.variant, q_length, kv_length, self.left, self.right)
+        return Mask(self.variant, q_length, kv_length, self.left, self.right, self.mask_mod)
 
     @T.inline
     def _check(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from warpsmith import T
 from warpsmith.kernels.attention.variant import Variant
 from warpsmith.lang.types import Bool, Expr, Int
+from warpsmith.ops import Bound
 
 
 class Mask:
@@ -15,9 +16,16 @@ class Mask:
     """
 
     def __init__(
-        self, variant: Variant, q_length: Int, kv_length: Int, left: Int | None, right: Int | None
+        self,
+        variant: Variant,
+        q_length: Int,
+        kv_length: Int,
+        left: Int | None,
+        right: Int | None,
+        mask_mod: Bound | None,
     ) -> None:
         self.variant, self.q_length, self.kv_length = variant, q_length, kv_length
+        self.mask_mod = mask_mod
         diagonal = kv_length - q_length if variant.bottom_right else 0
         right = 0 if variant.causal else right
         # The band holds the pairs with lowest <= j - i <= highest.
@@ -66,9 +74,7 @@ class Mask:
 
     def allows(self, batch: Int, head: Int, i: Int, j: Int) -> Bool:
         """What `mask_mod` says of a pair."""
-        if self.variant.mask_mod is None:
-            return True
-        return T.bool(self.variant.mask_mod(*map(T.int32, (batch, head, i, j))))
+        return True if self.mask_mod is None else self.mask_mod(batch, head, i, j)
 
     def visible(self, batch: Int, head: Int, i: Int, j: Int) -> Bool:
         """Whether query i sees key j, for any indices from 0 on."""

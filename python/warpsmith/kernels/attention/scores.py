@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from warpsmith import T
-from warpsmith.kernels.attention.variant import Variant
 from warpsmith.lang.types import Expr, Float, Int
+from warpsmith.ops import Bound
 
 LOG2_E = math.log2(math.e)
 
@@ -19,9 +19,9 @@ class Scores:
     """
 
     def __init__(
-        self, variant: Variant, head_dim: Int, scale: Float, softcap: Float | None
+        self, head_dim: Int, scale: Float, softcap: Float | None, score_mod: Bound | None
     ) -> None:
-        self.score_mod = variant.score_mod
+        self.score_mod = score_mod
         self.is_identity = softcap is None and self.score_mod is None
         scale = T.Select(scale == 0, T.rsqrt(T.float64(head_dim)), scale)
         self.scale = T.bind(T.float32(scale))
@@ -40,7 +40,7 @@ class Scores:
         if self.score_mod is None:
             return score
         score = score * (self.scale if self.softcap is None else self.softcap)
-        return T.float32(self.score_mod(score, *map(T.int32, (batch, head, i, j))))
+        return self.score_mod(score, batch, head, i, j)
 
 
 def _as_float32(value: Float) -> Expr:

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
-from warpsmith.lang.types import Bool, Expr, Float
+from warpsmith.ops import Traced
 
 Causal: TypeAlias = bool | Literal["bottom_right"]
-ScoreMod: TypeAlias = Callable[[Expr, Expr, Expr, Expr, Expr], Float]
-MaskMod: TypeAlias = Callable[[Expr, Expr, Expr, Expr], Bool]
 
 
 class Variant(NamedTuple):
@@ -24,8 +21,8 @@ class Variant(NamedTuple):
     window_right: bool = False
     kv_lengths: bool = False
     packed: bool = False  # The arrays are (tokens, heads, head_dim), divided by `cu_seqlens`.
-    score_mod: ScoreMod | None = None
-    mask_mod: MaskMod | None = None
+    score_mod: Traced | None = None
+    mask_mod: Traced | None = None
     lse: bool = False
     paged: bool = False  # K and V are (pages, page_size, kv_heads, head_dim), with a `page_table`.
 
