@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from warpsmith.builder.primitives import Tx
     from warpsmith.executable import Executable, compile
     from warpsmith.runtime.arrays import Tensor, empty, tensor
+    from warpsmith.runtime.emulating import emulating
     from warpsmith.runtime.tensor_map import TensorMap
     from warpsmith.script import T, from_source
     from warpsmith.tools.bench import bench
@@ -38,6 +39,7 @@ __all__ = [
     "compat",
     "compile",
     "empty",
+    "emulating",
     "emulator",
     "from_source",
     "gpu",
@@ -66,6 +68,7 @@ _HOMES = {
     "bench": "tools.bench",
     "compile": "executable",
     "empty": "runtime.arrays",
+    "emulating": "runtime.emulating",
     "from_source": "script",
     "tensor": "runtime.arrays",
 }

@@ -17,6 +17,7 @@ from warpsmith._core import emulator, ir, runtime
 from warpsmith.errors import ArgumentError, CompileError, DeviceError, hides_internal_frames
 from warpsmith.explanation import Explanation
 from warpsmith.runtime.arrays import as_in_gpu_memory
+from warpsmith.runtime.emulating import Emulation
 from warpsmith.runtime.launch_checks import Check, emulation_options
 from warpsmith.runtime.sass import disassemble
 
@@ -56,6 +57,7 @@ class Executable(runtime.Launcher):
         self._fast_math = fast_math
         self._modules: dict[str, runtime.Module] = {}
         self._binaries: dict[str, nvrtc.Binary] = {}
+        self._for_target: dict[str, Executable] = {}
         self._warned: set[tuple[str, str, int]] = set()
         # Not cached_property, whose lock before Python 3.12 a forked child may find held.
         self._chosen_arch = arch
@@ -255,6 +257,21 @@ class Executable(runtime.Launcher):
             module.check_arch(arch, nvrtc.version())
             self._binaries[arch] = nvrtc.compile(module.source, arch, fast_math=self._fast_math)
         return self._binaries[arch]
+
+    def _call_emulated(self, block: Emulation, args: Sequence[object]) -> None:
+        """Called in place of a launch, inside `ws.emulating`."""
+        if self._arch is None:
+            if block.arch not in self._for_target:
+                self._for_target[block.arch] = Executable(
+                    self.function, block.arch, self._fast_math
+                )
+            return self._for_target[block.arch]._call_emulated(block, args)
+        if not runtime.runs_on(self._arch, block.arch):
+            raise DeviceError(
+                f"{self.name} was compiled for {self._arch}, which the emulated {block.arch} "
+                "cannot run: leave out arch="
+            )
+        return self.emulate(*args, check=block.check, seed=block.seed, max_steps=block.max_steps)
 
     def _load(self, ordinal: int) -> None:
         """Called by the first launch on each GPU."""

@@ -1,4 +1,6 @@
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
 
 from warpsmith._core import _Bound
 from warpsmith._core.emulator import Kernel, Options
@@ -189,7 +191,9 @@ class TensorMapRecipe(_Bound):
     def _check(self, address: int) -> None: ...
     def _encode(self, gpu: Gpu, address: int) -> bytes: ...
 
-def runs_on(arch: str, gpu: Gpu) -> bool: ...
+emulation: ContextVar[Any]
+
+def runs_on(arch: str, gpu: Gpu | str) -> bool: ...
 def describe_array(
     array: object, name: str, on_host: bool
 ) -> tuple[str, int, tuple[int, ...], tuple[int, ...], int, int, int, int | None]: ...

@@ -40,26 +40,31 @@ class Intrinsic:
         return {name: (kind, default) for name, kind, default in ir.parameters(self._name)}
 
     def __call__(self, *args: Any, **named: Any) -> Expr:
-        values = list(args)
-        for name, (_, default) in list(self._parameters.items())[len(args) :]:
-            if named and name not in named and not default:
-                raise CompileError(f"{self!r} needs {name}=")
-            if named:
-                values.append(named.pop(name) if name in named else int(default))
-        if named:
-            raise CompileError(f"{self!r} cannot take {', '.join(named)}= here")
-        for index, (value, (kind, _)) in enumerate(
-            zip(values, self._parameters.values(), strict=False)
-        ):
-            if isinstance(value, Buffer):
-                first = value[(0,) * len(value.shape)]
-                values[index] = address_of(first) if kind in _POINTERS else first
-            elif kind == "str" and not isinstance(value, str) and expr.is_dtype(value):
-                values[index] = expr.Type(value).dtype
-        return called(ir.intrinsic(self._name, values))
+        return call_intrinsic(self, *args, **named)
 
     def __repr__(self) -> str:
         return f"T.{self._name}({', '.join(self._parameters)})"
+
+
+def call_intrinsic(function: Intrinsic, /, *args: Any, **named: Any) -> Expr:
+    """Apart from its class, since torch.compile can substitute a function but not a method."""
+    values = list(args)
+    for name, (_, default) in list(function._parameters.items())[len(args) :]:
+        if named and name not in named and not default:
+            raise CompileError(f"{function!r} needs {name}=")
+        if named:
+            values.append(named.pop(name) if name in named else int(default))
+    if named:
+        raise CompileError(f"{function!r} cannot take {', '.join(named)}= here")
+    for index, (value, (kind, _)) in enumerate(
+        zip(values, function._parameters.values(), strict=False)
+    ):
+        if isinstance(value, Buffer):
+            first = value[(0,) * len(value.shape)]
+            values[index] = address_of(first) if kind in _POINTERS else first
+        elif kind == "str" and not isinstance(value, str) and expr.is_dtype(value):
+            values[index] = expr.Type(value).dtype
+    return called(ir.intrinsic(function._name, values))
 
 
 def address_of(place: Expr | Buffer | Region) -> Expr:

@@ -5,7 +5,7 @@ from warpsmith.ops.device import DeviceInfo
 from warpsmith.ops.dispatch import run
 from warpsmith.ops.functions.binding import Bound, bind
 from warpsmith.ops.functions.traced import Traced, trace
-from warpsmith.ops.op import Op, Operand
+from warpsmith.ops.op import Op, Operand, Split
 from warpsmith.ops.runner import Runner
 from warpsmith.runtime.arrays import ArrayInfo
 
@@ -18,6 +18,7 @@ __all__ = [
     "Operand",
     "Runner",
     "Shaped",
+    "Split",
     "Traced",
     "bind",
     "dense",

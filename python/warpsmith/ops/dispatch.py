@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
+import sys
 from typing import Any
 
-from warpsmith.ops.functions.traced import Traced
+from warpsmith.ops.functions.traced import tensors_of
 from warpsmith.ops.op import Op
-from warpsmith.ops.runner import Runner
-
-# With each runner, the positions of the options that read tensors.
-_runners: dict[tuple[type[Op[Any]], tuple[Any, ...]], tuple[Runner, list[int]]] = {}
+from warpsmith.ops.runner import runner_for
 
 
 def run(
@@ -20,17 +17,39 @@ def run(
     out: Any = None,
     emulate: str | None = None,
 ) -> Any:
-    """Calls the operator `kind(*options)` as a `Runner` does, with one runner for equal options."""
-    runner, readers = _runners.get((kind, options)) or _add_runner(kind, options)
-    captured = [tensor for k in readers for tensor in options[k].tensors] if readers else ()
-    return runner(*operands, out=out, emulate=emulate, captured=captured)
+    """Calls the operator `kind(*options)` as a `Runner` does, with one runner for equal options.
+
+    Given torch tensors, it goes through a registered operator whenever PyTorch could tell.
+    """
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_dynamo_compiling():
+        from warpsmith.ops.pytorch import dynamo
+
+        return dynamo.call(kind, options, operands, out, emulate)
+    runner = runner_for(kind, options)
+    captured = tensors_of(options) if runner.reads_tensors else ()
+    if torch is not None and _needs_dispatcher(torch, (*operands, out, *captured)):
+        from warpsmith.ops.pytorch import calls
+
+        return calls.call(kind, options, operands, out, emulate)
+    return runner.call(operands, out, emulate, captured)
 
 
-def _add_runner(kind: type[Op[Any]], options: tuple[Any, ...]) -> tuple[Runner, list[int]]:
-    readers = [k for k, each in enumerate(options) if isinstance(each, Traced) and each.kinds]
-    # The table and the configurations must not keep a call's tensors alive.
-    options = tuple(
-        dataclasses.replace(each, tensors=()) if k in readers else each
-        for k, each in enumerate(options)
+def _needs_dispatcher(torch: Any, arguments: tuple[Any, ...]) -> bool:
+    """PyTorch's dispatcher costs more than a whole launch, so a plain call goes around it."""
+    tensor, state = torch.Tensor, torch._C
+    if not isinstance(arguments[0], tensor):
+        return False
+    for x in arguments:
+        kind = type(x)
+        if kind is tensor or (x is not None and kind is torch.nn.Parameter):
+            if x.requires_grad and state.is_grad_enabled():
+                return True
+        elif x is not None and kind is not float and isinstance(x, tensor):
+            return True
+    return bool(
+        state._len_torch_dispatch_stack()
+        or state._is_any_autocast_enabled()
+        or state._is_tracing()
+        or arguments[0].is_meta
     )
-    return _runners.setdefault((kind, options), (Runner(kind(*options)), readers))

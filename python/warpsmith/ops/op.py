@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from warpsmith.builder.function import PrimFunc
@@ -29,6 +29,17 @@ class Operand(NamedTuple):
     autocast: bool = False
 
 
+class Split(NamedTuple):
+    """One way to share a call among ranks, each of which runs the operator on its own shards.
+
+    `operands` gives, by name, the dimension along which each is cut; every rank has the whole of
+    the others. `outputs` has that dimension for each output. None stands for a sum over the ranks.
+    """
+
+    operands: Mapping[str, int | None]
+    outputs: tuple[int | None, ...]
+
+
 class Op(abc.ABC, Generic[Config]):
     """An operator, as four parts that can be used separately. None of them touches a GPU.
 
@@ -40,12 +51,14 @@ class Op(abc.ABC, Generic[Config]):
     `backward` is None, or a method `backward(grads, outputs, *operands, needed, emulate=None)`.
     Given the gradient of each output, or None for one that was not used, it returns that of each
     operand. It may return None for one that has none, or whose entry in `needed` is false.
+    `unsaved` names the operands that it does not read, or "outputs"; it gets None for those.
     """
 
     name: ClassVar[str]
     operands: ClassVar[tuple[Operand, ...]]
     targets: ClassVar[tuple[str, ...]] = ()
     out_dtypes: ClassVar[tuple[str, ...]] = ()
+    unsaved: ClassVar[tuple[str, ...]] = ()
     backward: ClassVar[Callable[..., tuple[Any, ...]] | None] = None
 
     def functions(self) -> list[Traced]:
@@ -55,6 +68,10 @@ class Op(abc.ABC, Generic[Config]):
     def for_backward(self) -> Op[Config]:
         """The operator that runs if a gradient is needed. It may have more outputs, at the end."""
         return self
+
+    def splits(self, *operands: Any, **_: Any) -> Iterable[Split]:
+        """The sharding rules for operands as `infer` gets them. With none, all is gathered."""
+        return ()
 
     @abc.abstractmethod
     def infer(self, *operands: Any, **_: Any) -> tuple[ArraySpec, ...]:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpsmith import executable
-from warpsmith._core.runtime import fingerprint
+from warpsmith._core.runtime import emulation, fingerprint
 from warpsmith.builder.function import PrimFunc
 from warpsmith.errors import ArgumentError, DeviceError
-from warpsmith.ops.arrays import ArraySpec, allocate, dense
+from warpsmith.ops.arrays import ArraySpec, Shaped, allocate, dense
 from warpsmith.ops.device import DeviceInfo
+from warpsmith.ops.functions.traced import Traced
 from warpsmith.ops.op import Op
 from warpsmith.runtime.arrays import ArrayInfo, describe
 
@@ -30,6 +32,16 @@ def find_device(ordinal: int | None, emulate: str | None) -> DeviceInfo:
 @functools.cache
 def _compile(function: PrimFunc, arch: str) -> executable.Executable:
     return executable.compile(function, arch)
+
+
+def check_out_kind(op: Op[Any], out: Shaped, spec: ArraySpec) -> None:
+    """Refuses an `out` whose shape or dtype is not that of the first output."""
+    dtypes = (out.dtype,) if out.dtype in op.out_dtypes else op.out_dtypes or (spec.dtype,)
+    if out.shape != spec.shape or out.dtype not in dtypes:
+        raise ArgumentError(
+            f"{op.name}: 'out' must be {' or '.join(dtypes)} "
+            f"of shape {spec.shape}, but is {out.dtype} of shape {out.shape}"
+        )
 
 
 class _Call(NamedTuple):
@@ -52,28 +64,29 @@ class Runner:
         self.op = op
         read = [f"a tensor of {each.name}" for each in op.functions() for _ in each.kinds]
         self._names = (*(operand.name for operand in op.operands), "out", *read)
+        self.reads_tensors = bool(read)
         self._captured = [tensor for each in op.functions() for tensor in each.tensors]
         self._calls: dict[tuple[bytes, DeviceInfo, str | None], _Call] = {}
         self._compiled: dict[tuple[Hashable, str], executable.Executable] = {}
 
-    def __call__(
-        self,
-        *operands: Any,
-        out: Any = None,
-        emulate: str | None = None,
-        captured: Sequence[Any] | None = None,
-    ) -> Any:
+    def __call__(self, *operands: Any, out: Any = None, emulate: str | None = None) -> Any:
         """The output, or a tuple of them. The first goes to `out`, if that is given.
 
         New arrays are of the first operand's framework. With `emulate`, a target, host arrays go
         through the emulator, in the configuration that the usual GPU of that target would get.
-        `captured` replaces the tensors that the operator's functions read.
         """
         if len(operands) != len(self.op.operands):
             names = ", ".join(operand.name for operand in self.op.operands)
             raise TypeError(f"{self.op.name} takes the operands {names}")
-        if captured is None:
-            captured = self._captured
+        return self.call(operands, out, emulate, self._captured)
+
+    def call(
+        self, operands: tuple[Any, ...], out: Any, emulate: str | None, captured: Sequence[Any]
+    ) -> Any:
+        """The same, with the tensors that the operator's functions are to read."""
+        block = emulation.get()
+        if block is not None and emulate is None:
+            emulate = block.arch
         kind, ordinal = fingerprint((*operands, out, *captured), self._names, emulate is not None)
         device = find_device(ordinal, emulate)
         key = kind, device, emulate
@@ -88,8 +101,13 @@ class Runner:
             out = allocate(operands[0], first_output)
         others = [allocate(operands[0], spec) for spec in other_outputs] if other_outputs else ()
         if compiled is not None:
-            launch: Callable[..., None] = compiled if emulate is None else compiled.emulate
-            launch(*itertools.compress(operands, given), out, *others, *captured)
+            arguments = *itertools.compress(operands, given), out, *others, *captured
+            if emulate is None:
+                compiled(*arguments)
+            elif block is None:
+                compiled.emulate(*arguments)
+            else:
+                compiled._call_emulated(block._replace(arch=emulate), arguments)
         return (out, *others) if others else out
 
     def _prepare(
@@ -147,12 +165,7 @@ class Runner:
 
     def _check_out(self, out: ArrayInfo, spec: ArraySpec, inputs: Sequence[Any]) -> None:
         op = self.op
-        dtypes = (out.dtype,) if out.dtype in op.out_dtypes else op.out_dtypes or (spec.dtype,)
-        if out.shape != spec.shape or out.dtype not in dtypes:
-            raise ArgumentError(
-                f"{op.name}: 'out' must be {' or '.join(dtypes)} "
-                f"of shape {spec.shape}, but is {out.dtype} of shape {out.shape}"
-            )
+        check_out_kind(op, out, spec)
         if 0 in out.shape:
             return
         if 0 in out.strides and any(
@@ -167,3 +180,17 @@ class Runner:
                 raise ArgumentError(
                     f"{op.name}: 'out' overlaps '{operand.name}': give it memory of its own"
                 )
+
+
+_runners: dict[tuple[type[Op[Any]], tuple[Any, ...]], Runner] = {}
+
+
+def runner_for(kind: type[Op[Any]], options: tuple[Any, ...]) -> Runner:
+    """The one runner of `kind(*options)`."""
+    if (runner := _runners.get((kind, options))) is None:
+        # The table and the configurations must not keep a call's tensors alive.
+        options = tuple(
+            dataclasses.replace(x, tensors=()) if isinstance(x, Traced) else x for x in options
+        )
+        runner = _runners.setdefault((kind, options), Runner(kind(*options)))
+    return runner

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import inspect
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
@@ -117,13 +117,16 @@ class Jit:
             p: name for p, name in names.items() if defaults.get(name) is inspect.Parameter.empty
         }
 
+    def passed_with(self, values: Collection[str]) -> list[str]:
+        """The parameters that a call passes by position, if it gives these by keyword."""
+        constants, parameters = self._parameters[0], self._definition.signature.parameters
+        return [name for name in parameters if name not in constants and name not in values]
+
     @hides_internal_frames
     def constants_for(self, args: Sequence[Any], /, **values: Any) -> dict[str, Any]:
         """`values`, with each dtype that they leave open taken from its first tensor."""
         if self._open_dtypes:
-            constants, parameters = self._parameters[0], self._definition.signature.parameters
-            passed = [name for name in parameters if name not in constants and name not in values]
-            for name, arg in zip(passed, args, strict=False):
+            for name, arg in zip(self.passed_with(values), args, strict=False):
                 if name in self._open_dtypes and is_dtype(dtype := getattr(arg, "dtype", None)):
                     values.setdefault(self._open_dtypes[name], Type(dtype).dtype)
         return values

@@ -33,6 +33,14 @@ class _HostBackup:
         return self._array.copy()
 
 
+def _numpy_view(info: arrays.ArrayInfo) -> NDArray[Any]:
+    """Of another framework's host array. NumPy's own import refuses bfloat16."""
+    memory = (ctypes.c_char * (info.stop - info.start)).from_address(info.start)
+    dtype = "uint8" if info.dtype.startswith("float4") else info.dtype
+    strides = [stride * info.itemsize for stride in info.strides]
+    return np.ndarray(info.shape, dtype, memory, info.address - info.start, strides)
+
+
 class _GpuBackup:
     def __init__(self, info: arrays.ArrayInfo, device: gpu.Gpu) -> None:
         self._info = info
@@ -88,9 +96,11 @@ class Trials:
             if array.flags.writeable:
                 self._backups[name] = _HostBackup(array)
         elif hasattr(array, "__dlpack__"):
-            info = arrays.describe(array, name, on_host=False)
+            info = arrays.describe(array, name, on_host=self._device is None)
             if self._device and all(info.shape):
                 self._backups[name] = _GpuBackup(info, self._device)
+            elif all(info.shape):
+                self._backups[name] = _HostBackup(_numpy_view(info))
 
     def queue_restore(self) -> None:
         """Puts the arrays back, in the order of Warpsmith's current stream."""

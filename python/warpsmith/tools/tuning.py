@@ -18,6 +18,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from warpsmith import cache, gpu, nvrtc
+from warpsmith._core.runtime import emulation
 from warpsmith.builder.function import PrimFunc
 from warpsmith.errors import ArgumentError, CompileError, EmulationError
 from warpsmith.executable import Executable, compile
@@ -108,6 +109,13 @@ class Tuned:
         """The constants that a call with these arguments would use. Arrays keep their contents."""
         return dict(self._winner(args, constants).config)
 
+    def candidates(self, **constants: Any) -> list[PrimFunc]:
+        """The kernels of the configurations that can be parsed with these constants."""
+        search = _Search(self.kernel, self._configs, constants)
+        if not search.kernels:
+            raise search._refusals[0]
+        return list(search.kernels.values())
+
     def __reduce__(self) -> str:
         return self.kernel.__reduce__()
 
@@ -115,7 +123,7 @@ class Tuned:
         constants = self.kernel.constants_for(args, **constants)
         place = next((x.device for x in _arrays(args)), None)
         # By their text, since 1, 1.0 and True are equal but make different kernels.
-        case = place, self._key(*args), repr(constants)
+        case = place, emulation.get(), self._key(*args), repr(constants)
         winner = self._winners.get(case)
         if winner is None or self._is_stale(winner, constants):
             with contextlib.nullcontext() if place is None else gpu.use_device(place):
@@ -134,12 +142,14 @@ class Tuned:
     def _recall_or_search(
         self, args: Sequence[Any], constants: Config, place: int | None
     ) -> _Winner:
-        if place is None and self._cost is None:
+        block = emulation.get()
+        if place is None and self._cost is None and block is None:
             raise ArgumentError(
-                "ws.autotune times kernels on GPU arrays; without any, give it cost="
+                "ws.autotune times kernels on GPU arrays; without any, give it cost=, or call it "
+                "inside ws.emulating"
             )
         device = None if place is None else gpu.Gpu.at(place)
-        arch = self._arch or (device.arch if device else None)
+        arch = self._arch or (device.arch if device else block and block.arch)
         search = _Search(self.kernel, self._configs, constants)
         build = functools.partial(compile, arch=arch, fast_math=self._fast_math)
 
@@ -164,7 +174,9 @@ class Tuned:
             return _device_time(lambda: executable(*args), trials.queue_restore)
 
         try:
-            index = search.cheapest(search.agreeing(built, trials, self._agreement), cost)
+            agreeing = search.agreeing(built, trials, self._agreement)
+            # The emulator has no clock, so there the first that gives the right result serves.
+            index = search.cheapest(agreeing, cost) if device or self._cost else min(agreeing)
         finally:
             trials.restore()
         if disk:
@@ -290,8 +302,9 @@ def _expand(space: Space) -> list[Config]:
 
 def _arrays(args: Sequence[Any]) -> list[arrays.ArrayInfo]:
     """The arrays among the arguments, also those behind tensor maps."""
+    emulated = emulation.get() is not None
     return [
-        arrays.describe(x, f"argument {number}", on_host=isinstance(x, np.ndarray))
+        arrays.describe(x, f"argument {number}", on_host=emulated or isinstance(x, np.ndarray))
         for number, x in enumerate(map(array_behind, args), 1)
         if hasattr(x, "__dlpack__") and not isinstance(x, np.generic)
     ]

@@ -3,6 +3,10 @@
 import numpy as np
 import pytest
 
+import warpsmith as ws
+from warpsmith import T
+from warpsmith.ops import Traced, trace
+
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
@@ -35,3 +39,40 @@ def test_derivatives(apply_all):
     expected = [torch.autograd.grad(f(x, I, J).sum(), x)[0] for f in FUNCTIONS]
     results = apply_all(X.numpy(), FUNCTIONS, derivatives=True)
     np.testing.assert_allclose(results, torch.stack(expected), rtol=1e-4, atol=1e-5)
+
+
+def test_torch_compile_records_the_same_functions(apply_all):
+    def functions(n, cap):
+        return [
+            *FUNCTIONS,
+            lambda x, i, j: (abs(i - j) < n) & (j == n) | (n - j > (1 << i)) | (cap > x + 2),
+            lambda x, i, j: T.tanh(x / cap) * T.max(T.float32(i), 1.0) + TABLE[i][j],
+        ]
+
+    @torch.compile(fullgraph=True, backend="eager", dynamic=True)
+    def record(x, cap):
+        traced = [trace(f, "f", "x, i, j") for f in functions(len(x), cap)]
+        return x + 1, [(each.steps, each.kinds, each.tensors) for each in traced]
+
+    recorded = [Traced(f"f{k}", *fields) for k, fields in enumerate(record(X, 2.5)[1])]
+    *usual, _ = functions(5, 2.5)
+    expected = [*(f(X, I, J) for f in usual), (X / 2.5).tanh() * I.clamp(min=1) + TABLE]
+    np.testing.assert_allclose(apply_all(X.numpy(), recorded), torch.stack(expected), 1e-5, 1e-5)
+
+
+def test_torch_compile_follows_what_a_function_reads(apply):
+    def step(x, table, width):
+        return apply(x, lambda x, i, j: torch.where(j < width, x * table[i, j], GAIN)) + 1
+
+    compiled = torch.compile(step, fullgraph=True, backend="aot_eager")
+    for table, width in (TABLE, 3), (-TABLE, 3), (TABLE, 4):
+        expected = torch.where(J < width, X * table, GAIN) + 1
+        torch.testing.assert_close(compiled(X, table, width), expected)
+
+
+def test_a_tensor_that_is_read_gets_no_gradient_and_is_refused(apply):
+    table = X.clone().requires_grad_()
+    with pytest.raises(ws.ArgumentError, match="reads a tensor that requires grad"):
+        apply(X, lambda x, i, j: table[i, j])
+    with torch.no_grad():
+        assert torch.equal(apply(X, lambda x, i, j: table[i, j]), X)

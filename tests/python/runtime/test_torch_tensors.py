@@ -94,10 +94,13 @@ def test_a_tensor_that_autograd_tracks_is_not_written(launch, place):
 
 def test_the_library_refuses_to_drop_a_gradient(place, emulate):
     x, w = torch.ones(2, 8, device=place), torch.ones(8, device=place, requires_grad=True)
+    run = ws.ops.Runner(ws.kernels.RmsNorm())
     with torch.no_grad():
-        torch.testing.assert_close(ws.kernels.rms_norm(x, w, emulate=emulate), x)
+        torch.testing.assert_close(run(x, w, 0.0, emulate=emulate), x)
     with pytest.raises(ws.ArgumentError, match="'weight' requires grad"):
-        ws.kernels.rms_norm(x, w, emulate=emulate)
+        run(x, w, 0.0, emulate=emulate)
+    with pytest.raises(ws.ArgumentError, match="'weight' requires grad"):
+        ws.kernels.rms_norm_backward(x, x, w, emulate=emulate)
     with torch.autograd.forward_ad.dual_level():
         dual = torch.autograd.forward_ad.make_dual(x, x)
         with pytest.raises(ws.ArgumentError, match="'x' requires grad"):

@@ -22,7 +22,7 @@ from warpsmith.kernels.rows.partition import (
 )
 from warpsmith.kernels.rows.rms_norm_backward import rms_norm_backward
 from warpsmith.kernels.rows.tiling import choose_tiling
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, run
+from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, Split, run
 
 
 @T.jit
@@ -61,10 +61,15 @@ class RmsNorm(Op[RowsConfig]):
 
     name = "rms_norm"
     operands = (Operand("x", overlap="same"), Operand("weight"), Operand("eps", number=True))
+    unsaved = ("outputs",)
 
     def infer(self, x: Shaped, weight: Shaped, eps: float) -> tuple[ArraySpec]:
         check_weighted_rows(self.name, x, weight)
         return (ArraySpec(x.shape, x.dtype),)
+
+    def splits(self, x: Shaped, weight: Shaped, eps: float) -> list[Split]:
+        """By rows."""
+        return [Split({"x": axis}, (axis,)) for axis in range(len(x.shape) - 1)]
 
     def configs(
         self, device: DeviceInfo, x: ArrayInfo, weight: ArrayInfo, eps: float, out: ArrayInfo

@@ -22,7 +22,7 @@ from warpsmith.kernels.rows.partition import (
 from warpsmith.kernels.rows.softmax_backward import softmax_backward
 from warpsmith.kernels.rows.tiling import choose_tiling
 from warpsmith.lang.types import Buffer, Expr
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, run
+from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, Split, run
 
 
 def _exp(x: Expr) -> Expr:
@@ -74,10 +74,15 @@ class Softmax(Op[RowsConfig]):
 
     name = "softmax"
     operands = (Operand("x", overlap="same"),)
+    unsaved = ("x",)
 
     def infer(self, x: Shaped) -> tuple[ArraySpec]:
         check_float_rows("softmax", "x", x)
         return (ArraySpec(x.shape, x.dtype),)
+
+    def splits(self, x: Shaped) -> list[Split]:
+        """By rows."""
+        return [Split({"x": axis}, (axis,)) for axis in range(len(x.shape) - 1)]
 
     def configs(self, device: DeviceInfo, x: ArrayInfo, out: ArrayInfo) -> Iterator[RowsConfig]:
         yield RowsConfig(len(x.shape), x.dtype, choose_tiling(device, [x, out]))

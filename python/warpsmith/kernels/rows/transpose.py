@@ -16,7 +16,7 @@ from warpsmith.kernels.rows.vectors import (
 )
 from warpsmith.lang.types import Buffer, Expr
 from warpsmith.layout import ComposeLayout, S, TileLayout, tx
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, run
+from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, Split, run
 
 THREADS = 512
 
@@ -78,11 +78,16 @@ class Transpose(Op[TransposeConfig]):
 
     name = "transpose"
     operands = (Operand("x"),)
+    unsaved = ("x", "outputs")
 
     def infer(self, x: Shaped) -> tuple[ArraySpec]:
         if len(x.shape) != 2:
             raise ArgumentError(f"transpose: 'x' must be a matrix, but has shape {x.shape}")
         return (ArraySpec(x.shape[::-1], x.dtype),)
+
+    def splits(self, x: Shaped) -> list[Split]:
+        """By rows or by columns."""
+        return [Split({"x": axis}, (1 - axis,)) for axis in (0, 1)]
 
     def configs(
         self, device: DeviceInfo, x: ArrayInfo, out: ArrayInfo

@@ -16,10 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from warpsmith import core_language
 from warpsmith.builder import reach
 from warpsmith.builder.dtypes import DType
-from warpsmith.ops.functions.spellings import cast
+from warpsmith.ops.functions.spellings import T_FUNCTIONS, cast
 from warpsmith.ops.functions.values import (
     SPELLINGS,
     Indexed,
@@ -31,9 +30,7 @@ from warpsmith.ops.functions.values import (
 from warpsmith.parser.decorators import Inline
 
 _PLAIN = (numbers.Number, str, bytes, range, slice, types.NoneType, enum.Enum, np.generic, np.dtype)
-_T_NAMES = {id(x): name for name, x in vars(core_language).items() if callable(x)}
-_T_NAMES.update({id(core_language.max): "fmax", id(core_language.min): "fmin"})
-_T_CONSTANTS = ("infinity", "max_value", "min_value")
+_T_NAMES = {id(function): name for name, function in T_FUNCTIONS}
 
 
 class Follower:
@@ -54,8 +51,6 @@ class Follower:
         if isinstance(value, DType):
             return _DType(self.recording, value.dtype)
         if name := _T_NAMES.get(id(value)):
-            if name in _T_CONSTANTS:
-                return lambda dtype: value(str(dtype)).value
             return lambda *args, **named: self.recording.call(name, args, named)
         if isinstance(value, Inline):
             value = vars(value)["__wrapped__"]

@@ -6,12 +6,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from warpsmith import core_language
 from warpsmith.ops.functions.values import (
     COMPARISONS,
     SPELLINGS,
     Indexed,
     Recording,
     Value,
+    constant_when_compiling,
     dtype_name,
     widened,
 )
@@ -102,7 +104,7 @@ def _clamp(r: Recording, x: Any, min: Any = None, max: Any = None) -> Any:
 
 def _gelu(r: Recording, x: Any, approximate: str = "none") -> Any:
     x = _float(r, x)
-    half, scale = 0.5 * x, math.sqrt(2 / math.pi)
+    half, scale = 0.5 * x, 0.7978845608028654  # sqrt(2 / pi)
     if approximate == "tanh":
         return half + half * (x * (scale + 0.044715 * scale * (x * x))).tanh()
     if approximate != "none":
@@ -110,13 +112,14 @@ def _gelu(r: Recording, x: Any, approximate: str = "none") -> Any:
     return half + half * (x * math.sqrt(0.5)).erf()
 
 
-def _softplus(r: Recording, x: Any, beta: float = 1.0, threshold: float = 20.0) -> Value:
+def _softplus(r: Recording, x: Any, beta: float = 1, threshold: float = 20) -> Value:
     scaled = _float(r, x) * beta
     return where(r, scaled > threshold, x, scaled.exp().log1p() / beta)
 
 
-def _leaky_relu(r: Recording, x: Any, negative_slope: float = 0.01, inplace: bool = False) -> Value:
-    return where(r, _float(r, x) > 0, x, _float(r, x) * negative_slope)
+def _leaky_relu(r: Recording, x: Any, negative_slope: Any = None, inplace: bool = False) -> Value:
+    slope = 0.01 if negative_slope is None else negative_slope
+    return where(r, _float(r, x) > 0, x, _float(r, x) * slope)
 
 
 def _expm1(r: Recording, x: Any) -> Value:
@@ -128,6 +131,12 @@ def _full(r: Recording, like: Any, fill_value: Any, dtype: Any = None, device: A
     return cast(r, fill_value, _value(r, like).kind if dtype is None else dtype)
 
 
+@constant_when_compiling
+def _limit(name: str, dtype: str) -> Any:
+    return getattr(core_language, name)(dtype).value
+
+
+# The floats above stand in bodies, where torch.compile does not make them symbolic.
 _SYNONYMS = {
     "subtract": "sub",
     "multiply": "mul",
@@ -192,7 +201,7 @@ SPELLINGS.update(
         "softplus": _softplus,
         "leaky_relu": _leaky_relu,
         "expm1": _expm1,
-        "getitem": lambda r, tensor, key: Indexed(r, tensor, ())[key],
+        "getitem": lambda r, x, key: (x if isinstance(x, Indexed) else Indexed(r, x, ()))[key],
         "relu": lambda r, x, inplace=False: r.apply("maximum", [0, x]),
         "silu": lambda r, x, inplace=False: _float(r, x) * _float(r, x).sigmoid(),
         "hardtanh": lambda r, x, min_val=-1, max_val=1, inplace=0: _clamp(r, x, min_val, max_val),
@@ -205,9 +214,12 @@ SPELLINGS.update(
         "truncdiv": lambda r, x, y: _divide(r, x, y, "trunc"),
         "sign": lambda r, x: r.converted(x > 0, _value(r, x, "int32").kind) - (x < 0),
         "isnan": lambda r, x: _value(r, x) != x,
-        "isinf": lambda r, x: abs(_float(r, x)) == math.inf,
-        "isfinite": lambda r, x: abs(_float(r, x)) < math.inf,
+        "isinf": lambda r, x: abs(_float(r, x)) == float("inf"),
+        "isfinite": lambda r, x: abs(_float(r, x)) < float("inf"),
         "masked_fill": lambda r, x, mask, value: where(r, mask, _full(r, x, value), x),
+        "infinity": lambda r, dtype: float("inf"),
+        "max_value": lambda r, dtype: _limit("max_value", dtype_name(dtype)),
+        "min_value": lambda r, dtype: _limit("min_value", dtype_name(dtype)),
         "type_as": lambda r, x, other: cast(r, x, other.dtype),
         "full_like": _full,
         "zeros_like": lambda r, x, **named: _full(r, x, 0, **named),
@@ -223,6 +235,13 @@ SPELLINGS.update(
     }
 )
 SPELLINGS.update({word: SPELLINGS[op] for op, words in _SYNONYMS.items() for word in words.split()})
-SPELLINGS.update(
-    {f"r{name}": _reflected(name) for name in ("sub", "div", "floordiv", "pow", "mod")}
-)
+_ASYMMETRIC = ("sub", "div", "truediv", "floordiv", "pow", "mod", "lshift", "rshift")
+SPELLINGS.update({f"r{name}": _reflected(name) for name in _ASYMMETRIC})
+SPELLINGS.update({f"r{name}": SPELLINGS[name] for name in ("add", "mul", "or", "xor")})
+
+# Each function of T, with its name here. T's max and min prefer a number to a NaN.
+T_FUNCTIONS = [
+    (f"f{name}" if name in ("max", "min") else name, function)
+    for name, function in vars(core_language).items()
+    if callable(function) and not name.startswith("_")
+]

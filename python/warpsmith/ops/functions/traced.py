@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -53,6 +54,10 @@ def trace(
         raise ArgumentError(
             f"'{name}' must be a function of ({parameters}), not {type(function).__name__}"
         )
+    if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        from warpsmith.ops.functions import under_dynamo
+
+        return _finish(_record(Recording(name), under_dynamo.adapted(function), parameters, mask))
     plain = None
     try:
         plain = _record(Recording(name), function, parameters, mask)
@@ -71,6 +76,11 @@ def trace(
             raise
         cause = f"'{name}' cannot be called as a function of ({parameters}): {error}"
         raise ArgumentError(recording.refusal or cause) from error
+
+
+def tensors_of(options: Sequence[Any]) -> list[Any]:
+    """Those that the functions among an operator's options read."""
+    return [tensor for x in options if isinstance(x, Traced) for tensor in x.tensors]
 
 
 def _record(

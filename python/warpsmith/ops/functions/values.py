@@ -5,15 +5,18 @@ from __future__ import annotations
 import numbers
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
+from warpsmith.builder.dtypes import DType
 from warpsmith.errors import ArgumentError
 
 # The operation, the dtype of its result, the steps that it reads, and a detail: the position of an
 # "argument", the digits of a "constant", the tensor of a "load", or the dtype of a "round_to".
 Step: TypeAlias = tuple[str, str, tuple[int, ...], str]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 DTYPES = ("bool", "int32", "int64", "float32", "float64")  # in the order of promotion
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
@@ -37,6 +40,8 @@ def dtype_name(dtype: Any) -> str:
     """The name of a dtype of any framework."""
     if dtype is float or dtype is int or dtype is bool:
         return "float32" if dtype is float else "int64" if dtype is int else "bool"
+    if isinstance(dtype, DType):
+        return dtype.dtype
     if isinstance(dtype, type):
         return dtype.__name__.rstrip("_")
     return str(dtype).rpartition(".")[2]
@@ -145,7 +150,6 @@ class Recording:
 
     def call(self, name: str, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         """Applies the function that torch, NumPy or T calls `name`."""
-        name = name.strip("_") if name.startswith("_") else name
         if name not in SPELLINGS:
             self.refuse(f"calls {name}, which cannot be compiled into a kernel")
         return SPELLINGS[name](self, *args, **named)
@@ -166,6 +170,20 @@ def recording_of(args: Sequence[Any]) -> Recording | None:
             if isinstance(x, StandIn):
                 return x.recording
     return None
+
+
+def constant_when_compiling(function: _Function) -> _Function:
+    """`torch.compiler.assume_constant_result`, without importing torch."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+@constant_when_compiling
+def torch_name(function: Any) -> str:
+    name: str = function.__name__
+    if name == "__rand__":  # which is not torch.rand
+        return "and"
+    return name.strip("_") if name.startswith("_") else name
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
@@ -234,7 +252,7 @@ class StandIn:
         recording = recording_of([*args, *(kwargs or {}).values()])
         if recording is None:
             return NotImplemented
-        return recording.call(function.__name__, args, kwargs or {})
+        return recording.call(torch_name(function), args, kwargs or {})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -1,0 +1,1 @@
+"""Operators under PyTorch. These modules import torch, and load when a call first needs them."""

@@ -1,0 +1,93 @@
+"""What a library function does around its registered operator: autocast, `out` and DTensors."""
+
+from __future__ import annotations
+
+import json
+import numbers
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx.experimental.symbolic_shapes import guard_scalar
+
+from warpsmith.errors import ArgumentError
+from warpsmith.ops.functions.traced import tensors_of
+from warpsmith.ops.functions.values import is_array
+from warpsmith.ops.op import Op, Operand
+from warpsmith.ops.pytorch.operators import Operator, as_literals, spec_of
+from warpsmith.ops.runner import check_out_kind
+
+_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_LOWERED = (torch.float32, torch.float16, torch.bfloat16)
+
+
+def call(
+    kind: type[Op[Any]],
+    options: Sequence[Any],
+    operands: Sequence[Any],
+    out: Any,
+    emulate: str | None,
+) -> Any:
+    """`ws.ops.run`, through the dispatcher."""
+    name = Operator.of(kind).name
+    return call_by_name(name, as_literals(options), operands, tensors_of(options), out, emulate)
+
+
+def call_by_name(
+    name: str,
+    literals: Sequence[Any],
+    operands: Sequence[Any],
+    captured: Sequence[Any],
+    out: Any,
+    emulate: str | None,
+) -> Any:
+    """The same, with arguments that a graph can hold."""
+    operator, options = Operator.named(name), json.dumps(literals, default=guard_scalar)
+    op = operator.op(options)
+    operands = [_checked(name, *pair) for pair in zip(op.operands, operands, strict=True)]
+    captured = [_checked(name, Operand("captured"), x) for x in captured]
+    if out is None:
+        operands = [_autocast(*pair) for pair in zip(op.operands, operands, strict=True)]
+    specs = op.infer(*map(spec_of, operands))
+    if out is not None:
+        out = _checked(name, Operand("out"), out)
+        check_out_kind(op, spec_of(out), specs[0])
+    if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in operands):
+        if (full := op.for_backward()) is not op:
+            op, options = full, json.dumps(as_literals(list(vars(full).values())))
+
+    def compute(operands: Sequence[Any], captured: Sequence[Any]) -> Any:
+        out_dtype = None if out is None else out.dtype
+        return operator.overload(*operands, captured, options, out_dtype, emulate)
+
+    dtensor = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
+    if any(isinstance(x, dtensor) for x in operands):
+        from warpsmith.ops.pytorch import sharding
+
+        first, *others = sharding.call(op, compute, operands, captured)[: len(specs)]
+    else:
+        first, *others = compute(operands, captured)[: len(specs)]
+    if out is not None:
+        first = out.copy_(first)
+    return (first, *others) if others else first
+
+
+def _checked(name: str, operand: Operand, x: Any) -> Any:
+    """The operand, as the schema takes it."""
+    if x is None and operand.optional:
+        return x
+    if operand.number and isinstance(x, (numbers.Real, *_SYMBOLIC)):
+        return x.item() if isinstance(x, np.generic) else x
+    if not operand.number and is_array(x):
+        return x if isinstance(x, torch.Tensor) else torch.from_dlpack(x)
+    wanted = "number" if operand.number else "tensor"
+    raise ArgumentError(f"{name}: '{operand.name}' must be a {wanted}, not {type(x).__name__}")
+
+
+def _autocast(operand: Operand, x: Any) -> Any:
+    if not operand.autocast or x is None or x.dtype not in _LOWERED or x.is_meta:
+        return x
+    device = x.device.type
+    return x.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else x
