@@ -68,7 +68,7 @@ def _new_shapes(most_rows: int = 4096, width: int = 1024, rounds: int = 7) -> Ro
     weight, first_with_config = dense(b.shape, "bfloat16", "F"), {}
     for m in range(1, most_rows + 1):
         rows = dense((m, width), "bfloat16")
-        config = next(op.configs(device, rows, weight, 1.0, None, None, rows))
+        config = next(op.configs(device, rows, weight, 1.0, None, None, None, rows))
         first_with_config.setdefault(config, m)
     for m in first_with_config.values():
         ws.kernels.matmul(a[:m], b.T, c[:m])

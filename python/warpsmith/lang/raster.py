@@ -38,7 +38,7 @@ class FastDivisor:
 def _divmod(x: Expr, divisor: Expr, reciprocal: Expr) -> tuple[Expr, Expr]:
     """The quotient and remainder of a uint32. Multiplying gives the quotient, or one less."""
     low = T.uint32(T.uint64(x) * T.uint64(reciprocal) >> 32)
-    quotient = _stored(low + T.uint32(x - low * divisor >= divisor))
+    quotient = low + T.uint32(x - low * divisor >= divisor)
     return quotient, x - quotient * divisor
 
 
@@ -46,27 +46,38 @@ def _divmod(x: Expr, divisor: Expr, reciprocal: Expr) -> tuple[Expr, Expr]:
 class RasterOrder:
     """Visits `group` rows of tiles at a time, column by column, so that operands stay in L2.
 
-    Construct it in the host section.
+    Construct it in the host section. With `batches`, so many matrices follow one another.
     """
 
-    def __init__(self, tiles_m: Int, tiles_n: Int, group: int = 8) -> None:
+    def __init__(
+        self, tiles_m: Int, tiles_n: Int, group: int = 8, batches: Int | None = None
+    ) -> None:
         self.group = constant(group, "a raster order's group", 1)
         tiles_m, tiles_n = T.int32(tiles_m), T.int32(tiles_n)
         self.tiles_n, self.count = _stored(tiles_n), _stored(tiles_m * tiles_n)
+        self.matrix_tiles = None if batches is None else FastDivisor(self.count)
+        if batches is not None:
+            self.count = _stored(self.count * batches)
         self.group_tiles = FastDivisor(group * tiles_n)
         self.full_groups = _stored(T.uint32(tiles_m // group))
         self.last_rows = FastDivisor(tiles_m % group)
 
+    def batch(self, index: Int) -> tuple[Int, Int]:
+        """The number of the matrix at this position in the order, and the position within it."""
+        return (0, index) if self.matrix_tiles is None else self.matrix_tiles.divmod(index)
+
     def coordinates(self, index: Int) -> tuple[Expr, Expr]:
-        """The row and column, in tiles, of the tile at this position in the order."""
-        group, within = _divmod(
-            T.uint32(index), self.group_tiles.value, self.group_tiles.reciprocal
-        )
+        """The row and column, in tiles, of the tile at this position in its matrix."""
+        tiles = self.group_tiles
+        group, within = map(T.bind, _divmod(T.uint32(index), tiles.value, tiles.reciprocal))
         is_last = group == self.full_groups
-        column, row = _divmod(
-            within,
-            T.Select(is_last, self.last_rows.value, T.uint32(self.group)),
-            T.Select(is_last, self.last_rows.reciprocal, T.uint32((2**32 - 1) // self.group)),
+        column, row = map(
+            T.bind,
+            _divmod(
+                within,
+                T.Select(is_last, self.last_rows.value, T.uint32(self.group)),
+                T.Select(is_last, self.last_rows.reciprocal, T.uint32((2**32 - 1) // self.group)),
+            ),
         )
         # Every other group runs right to left, and so starts on the columns that were read last.
         return (

@@ -137,16 +137,18 @@ class ClusterPersistentScheduler2D(_Scheduler):
 
 
 class RasterScheduler(_Scheduler):
-    """Gives `m_idx` and `n_idx` in a `RasterOrder`, to `num_clusters` clusters in rotation."""
+    """Gives `batch_idx`, `m_idx` and `n_idx` in a `RasterOrder`, to the clusters in rotation."""
 
     def __init__(self, order: RasterOrder, num_clusters: Int) -> None:
         self.order = order
         super().__init__(order.count, at_least(num_clusters, "num_clusters"))
+        self.batch_idx = T.local_scalar("int32")
         self.m_idx = T.local_scalar("int32")
         self.n_idx = T.local_scalar("int32")
 
     def _locate(self) -> None:
-        self.m_idx, self.n_idx = self.order.coordinates(self.linear_idx)
+        self.batch_idx, position = self.order.batch(self.linear_idx)
+        self.m_idx, self.n_idx = self.order.coordinates(position)
 
 
 class GroupMajor3D(_Scheduler):

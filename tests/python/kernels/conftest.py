@@ -45,3 +45,23 @@ def call(device):
         return tuple(x.numpy() for x in result) if isinstance(result, tuple) else result.numpy()
 
     return run
+
+
+@pytest.fixture(params=["emulator", pytest.param("hopper", marks=pytest.mark.gpu)])
+def on_hopper(request):
+    """Launches a kernel for sm_90a on NumPy arrays, and gives back the last of them."""
+    if request.param == "hopper" and ws.gpu.current().arch != "sm_90a":
+        pytest.skip("needs a Hopper GPU")
+
+    def launch(kernel, *args):
+        compiled = ws.compile(kernel, arch="sm_90a")
+        assert (compiled.resources.spill_bytes, compiled.resources.warnings) == (0, [])
+        out = max(i for i, x in enumerate(args) if isinstance(x, np.ndarray))
+        if request.param == "emulator":
+            compiled.emulate(*args)
+            return args[out]
+        copies = [on_gpu(x) for x in args]
+        compiled(*copies)
+        return copies[out].numpy()
+
+    return launch

@@ -63,7 +63,7 @@ def test_the_configurations_after_the_best_are_right_too():
     a, b, scales, exact = operands(330, 600, 2096)
     arrays = dense(a.shape, E4M3), dense(b.shape, E4M3, "F"), dense(exact.shape, BF16)
     infos = [dense(x.shape, "float32") for x in scales.values()]
-    ranked = Matmul().configs(DeviceInfo.of_gpu(0), *arrays[:2], 1.0, *infos, arrays[2])
+    ranked = Matmul().configs(DeviceInfo.of_gpu(0), *arrays[:2], 1.0, *infos, None, arrays[2])
     inputs = ws.tensor(a), ws.tensor(b.T).T, 1.0, *(ws.tensor(x.copy()) for x in scales.values())
     for config in list(ranked)[::6]:
         out = ws.tensor(np.full(exact.shape, np.nan, BF16))

@@ -38,26 +38,6 @@ def upload(x):
     return ws.tensor(x) if x.flags.c_contiguous else ws.tensor(x.T).T
 
 
-@pytest.fixture(params=["emulator", pytest.param("hopper", marks=pytest.mark.gpu)])
-def on_hopper(request):
-    """Launches a kernel for sm_90a on NumPy arrays, and gives back the last of them."""
-    if request.param == "hopper" and ws.gpu.current().arch != "sm_90a":
-        pytest.skip("needs a Hopper GPU")
-
-    def launch(kernel, *args):
-        compiled = ws.compile(kernel, arch="sm_90a")
-        assert (compiled.resources.spill_bytes, compiled.resources.warnings) == (0, [])
-        out = max(i for i, x in enumerate(args) if isinstance(x, np.ndarray))
-        if request.param == "emulator":
-            compiled.emulate(*args)
-            return args[out]
-        copies = [upload(x) for x in args]
-        compiled(*copies)
-        return copies[out].numpy()
-
-    return launch
-
-
 @pytest.fixture(
     params=[
         "sm_90a",
@@ -194,7 +174,7 @@ def test_out_may_be_an_operand():
 
 def configs(m, n, k, arch="sm_90a"):
     a, b, out = dense((m, k), BF16), dense((k, n), BF16, "F"), dense((m, n), BF16)
-    return Matmul().configs(DeviceInfo.of_target(arch), a, b, 1.0, None, None, out)
+    return Matmul().configs(DeviceInfo.of_target(arch), a, b, 1.0, None, None, None, out)
 
 
 def test_many_sizes_share_few_configurations():

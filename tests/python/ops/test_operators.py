@@ -116,7 +116,7 @@ HUGE = 2**40
     [
         (
             kernels.Matmul(),
-            [((HUGE, 7), E4M3), ((7, 5), E4M3), 1.0, None, ((5,), F32)],
+            [((HUGE, 7), E4M3), ((7, 5), E4M3), 1.0, None, ((5,), F32), None],
             ((HUGE, 5), BF16),
         ),
         (
@@ -187,7 +187,7 @@ def test_a_built_matmul_of_three_launches_survives_a_pickle_and_exports(tmp_path
     rng = np.random.default_rng(0)
     a, b = (rng.integers(-2, 3, shape).astype(BF16) for shape in [(40, 40001), (40001, 24)])
     out = np.full((40, 24), np.nan, F32)
-    described = dense(a.shape, BF16), dense(b.shape, BF16), 0.5, None, None, dense(out.shape, F32)
+    described = dense(a.shape, BF16), dense(b.shape, BF16), 0.5, *[None] * 3, dense(out.shape, F32)
     exe = pickle.loads(pickle.dumps(built(kernels.Matmul(), *described)))
     assert len(exe.names) == 3  # The copy of `a`, the GEMM, and the reduction of split-K.
     exe.emulate(a, b, 0.5, out)

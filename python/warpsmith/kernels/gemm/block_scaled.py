@@ -19,6 +19,7 @@ from warpsmith.kernels.gemm.sm100.kernel import sm100_gemm
 from warpsmith.kernels.gemm.sm100.scale_factors import FORMATS, ScaleFactors, packed_scales
 from warpsmith.kernels.gemm.sm100.tiling import TARGETS, Tiling, ranked_tilings
 from warpsmith.kernels.gemm.spec import GemmSpec
+from warpsmith.kernels.parts.epilogue import Fusion
 from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Runner, Shaped
 
 
@@ -114,8 +115,8 @@ def block_scaled_gemm(
     """Launches the copies that the operands need, the packing of both scales, and the GEMM."""
     spec, format = config.spec, FORMATS[config.spec.a_dtype]
     assert spec.scaled or alpha == 1, "this configuration does not scale"
-    A, B, C = declare_matrices(a, b, out, spec, config.repack_a, config.repack_b)
-    args = GemmArgs(spec, A, B, C, alpha)
+    A, B, C, *_ = declare_matrices(a, b, out, spec, config.repack_a, config.repack_b)
+    args = GemmArgs(spec, A, B, C, Fusion(alpha if spec.scaled else None))
     blocks = T.int32()
     SA = T.match_buffer(scales_a, (args.m, blocks), format.dtype, strides=(T.int64(), T.int64()))
     SB = T.match_buffer(scales_b, (blocks, args.n), format.dtype, strides=(T.int64(), T.int64()))

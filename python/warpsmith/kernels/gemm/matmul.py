@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from warpsmith import PrimFunc, T
 from warpsmith.errors import ArgumentError
 from warpsmith.kernels.gemm import sm80
 from warpsmith.kernels.gemm.args import GemmArgs
+from warpsmith.kernels.gemm.batches import Ranks, Role, even_steps, result_shape
+from warpsmith.kernels.gemm.fusion import (
+    FusionSpec,
+    check_bias,
+    check_scale,
+    declare_fusion,
+)
 from warpsmith.kernels.gemm.operands import (
     OUT_DTYPES,
     Repack,
@@ -29,9 +37,8 @@ from warpsmith.kernels.gemm.sm100 import tiling as sm100
 from warpsmith.kernels.gemm.sm100.kernel import sm100_gemm
 from warpsmith.kernels.gemm.spec import GemmSpec
 from warpsmith.kernels.parts.fragments import PTX_TYPES
-from warpsmith.kernels.parts.scalars import materialize
-from warpsmith.lang.types import Buffer, Expr
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Runner, Shaped
+from warpsmith.kernels.parts.scalars import ceildiv
+from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, Traced, run, trace
 
 _FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
 Tiling = sm80.Tiling | sm90.Tiling | sm100.Tiling
@@ -45,50 +52,59 @@ class MatmulConfig(NamedTuple):
     num_sms: int
     repack_a: Repack | None = None
     repack_b: Repack | None = None
-    scale_a_rank: int | None = None  # None if there is no such array
-    scale_b_rank: int | None = None
+    ranks: Ranks = Ranks()
+    fusion: FusionSpec = FusionSpec()
 
 
+@dataclasses.dataclass(frozen=True)
 class Matmul(Op[MatmulConfig]):
-    """The operator of `matmul`. Its operands are `a`, `b`, `alpha`, `scale_a` and `scale_b`.
+    """The operator of `matmul`, on `a`, `b`, `alpha`, `scale_a`, `scale_b` and `bias`.
 
-    `alpha` is a number that multiplies the result, and each scale is an array or None.
+    `alpha` is a number that multiplies the product, and the last three are arrays or None.
     """
+
+    fast_accumulation: bool = False
+    epilogue: Traced | None = None
+    batch_invariant: bool = False
 
     name = "matmul"
     operands = (
-        Operand("a", overlap="any"),
-        Operand("b", overlap="any"),
+        Operand("a", overlap="any", autocast=True),
+        Operand("b", overlap="any", autocast=True),
         Operand("alpha", number=True),
         Operand("scale_a", optional=True),
         Operand("scale_b", optional=True),
+        Operand("bias", optional=True, autocast=True),
     )
     out_dtypes = OUT_DTYPES
 
-    def __init__(self, fast_accumulation: bool = False) -> None:
-        self.fast_accumulation = fast_accumulation
-
     def infer(
-        self, a: Shaped, b: Shaped, alpha: float, scale_a: Shaped | None, scale_b: Shaped | None
+        self,
+        a: Shaped,
+        b: Shaped,
+        alpha: float,
+        scale_a: Shaped | None,
+        scale_b: Shaped | None,
+        bias: Shaped | None,
     ) -> tuple[ArraySpec]:
-        if len(a.shape) != 2 or len(b.shape) != 2 or a.shape[1] != b.shape[0]:
-            raise ArgumentError(
-                f"matmul: 'a' must be (m, k) and 'b' (k, n), but they are {a.shape} and {b.shape}"
-            )
+        shape = result_shape(a.shape, b.shape)
         is_float8 = a.dtype in _FLOAT8 and b.dtype in _FLOAT8
         if not (is_float8 or (a.dtype == b.dtype and a.dtype in PTX_TYPES)):
             raise ArgumentError(
                 "matmul: 'a' and 'b' must both hold bfloat16, float16 or an 8-bit float, "
                 f"but hold {a.dtype} and {b.dtype}"
             )
-        m, n = a.shape[0], b.shape[1]
+        m, n = a.shape[-2] if len(a.shape) > 1 else 1, b.shape[-1] if len(b.shape) > 1 else 1
+        batch = shape[: Ranks(len(a.shape), len(b.shape)).batch]
         if _is_block_scaled(a, b, scale_a, scale_b):
             check_block_scales(self.name, a, b, scale_a, scale_b)
         else:
-            for name, scale, shape in ("scale_a", scale_a, (m, 1)), ("scale_b", scale_b, (1, n)):
+            for name, scale, each in ("scale_a", scale_a, (m, 1)), ("scale_b", scale_b, (1, n)):
                 if scale is not None:
-                    _check_scale(name, scale, shape)
-        return (ArraySpec((m, n), "bfloat16" if is_float8 else a.dtype),)
+                    check_scale(name, scale, batch, each)
+        if bias is not None:
+            check_bias(bias, n)
+        return (ArraySpec(shape, "bfloat16" if is_float8 else a.dtype),)
 
     def configs(
         self,
@@ -98,13 +114,18 @@ class Matmul(Op[MatmulConfig]):
         alpha: float,
         scale_a: ArrayInfo | None,
         scale_b: ArrayInfo | None,
+        bias: ArrayInfo | None,
         out: ArrayInfo,
     ) -> Iterator[MatmulConfig]:
-        (m, k), n, (arch, num_sms) = a.shape, b.shape[1], device
+        block_scaled = _is_block_scaled(a, b, scale_a, scale_b)
+        ranks = _ranks(a, b, scale_a, scale_b, out)
+        if ranks != _MATRICES:
+            a, b, out = _view(ranks, "a", a), _view(ranks, "b", b), _view(ranks, "out", out)
+        (*batch, m, n), k, (arch, num_sms) = out.shape, a.shape[-1], device
+        count = math.prod(batch)
         # Only the mma.sync kernel can write the zeros of an empty K.
         uses_mma_sync = k == 0 or (arch != "sm_90a" and arch not in sm100.TARGETS)
         is_float8, fast = a.dtype in _FLOAT8, self.fast_accumulation
-        block_scaled = _is_block_scaled(a, b, scale_a, scale_b)
         if block_scaled:
             if arch != "sm_90a":
                 raise ArgumentError(f"matmul: block scales need sm_90a, not {arch}")
@@ -127,24 +148,31 @@ class Matmul(Op[MatmulConfig]):
         )
         tilings: Iterable[Tiling]
         if uses_mma_sync:
-            tilings = sm80.ranked_tilings(m, n, num_sms)
+            tilings = sm80.ranked_tilings(m, n, ceildiv(num_sms, count))
         elif arch == "sm_90a":
-            tilings = sm90_heuristic.ranked_tilings(spec, m, n, k, num_sms)
+            splits = not self.batch_invariant
+            tilings = sm90_heuristic.ranked_tilings(
+                spec, count, m, n, k, num_sms, splits, splits and not batch
+            )
         else:
-            tilings = sm100.ranked_tilings(m, n, num_sms)
-        rank_a = None if scale_a is None else len(scale_a.shape)
-        rank_b = None if scale_b is None else len(scale_b.shape)
+            tilings = sm100.ranked_tilings(m, n, ceildiv(num_sms, count))
+        fusion = FusionSpec.of(scale_a, scale_b, bias, self.epilogue)
         for tiling in tilings:
-            yield MatmulConfig(spec, tiling, num_sms, repack_a, repack_b, rank_a, rank_b)
+            yield MatmulConfig(spec, tiling, num_sms, repack_a, repack_b, ranks, fusion)
 
     def build(self, config: MatmulConfig) -> PrimFunc:
-        ranks = {"scale_a": config.scale_a_rank, "scale_b": config.scale_b_rank}
-        absent = {name: None for name, rank in ranks.items() if rank is None}
-        return gemm.specialize(config=config, **({} if config.spec.block_scaled else absent))
+        present = ("scale_a", "scale_b") if config.spec.block_scaled else ()
+        absent = {name: None for name in config.fusion.absent if name not in present}
+        return gemm.specialize(config=config, **absent)
+
+
+_MATRICES = Ranks()
 
 
 def _is_block_scaled(a: Shaped, b: Shaped, scale_a: Shaped | None, scale_b: Shaped | None) -> bool:
     """Whether a scale has the shape of block scales, and not one that says the same more simply."""
+    if len(a.shape) != 2 or len(b.shape) != 2 or (scale_a is None and scale_b is None):
+        return False
     m, n = a.shape[-2], b.shape[-1]
     of_a, of_b = block_shapes(m, a.shape[-1], n)
     return any(
@@ -153,13 +181,25 @@ def _is_block_scaled(a: Shaped, b: Shaped, scale_a: Shaped | None, scale_b: Shap
     )
 
 
-def _check_scale(name: str, scale: Shaped, shape: tuple[int, int]) -> None:
-    fits = math.prod(scale.shape) == 1 or scale.shape in (shape, (math.prod(shape),))
-    if scale.dtype != "float32" or not fits:
-        raise ArgumentError(
-            f"matmul: '{name}' must be a number, or float32 with one value or of shape {shape}, "
-            f"or for fp8 with one for each block, but is {scale.dtype} of shape {scale.shape}"
-        )
+def _ranks(
+    a: ArrayInfo, b: ArrayInfo, scale_a: Shaped | None, scale_b: Shaped | None, out: ArrayInfo
+) -> Ranks:
+    """A batch that shares its `b` is folded into one GEMM, if its rows and scales allow that."""
+    ranks, rows = Ranks(len(a.shape), len(b.shape)), len(a.shape) - 1
+    if ranks.a <= 2 or ranks.b > 2:
+        return ranks
+    count = math.prod(a.shape[:rows])
+    folds = count < 2**31 and all(
+        all(even_steps(x.shape[:rows], x.strides[:rows])) for x in (a, out)
+    )
+    folds &= scale_a is None or math.prod(scale_a.shape) in (1, count)
+    folds &= scale_b is None or math.prod(scale_b.shape[:-1]) == 1
+    return ranks._replace(folds=folds)
+
+
+def _view(ranks: Ranks, role: Role, x: ArrayInfo) -> ArrayInfo:
+    shape, strides = ranks.view(role, x.shape, x.strides)
+    return x._replace(shape=shape, strides=strides)
 
 
 @T.jit
@@ -169,6 +209,7 @@ def gemm(
     alpha: T.float32,
     scale_a: T.Optional(T.handle),
     scale_b: T.Optional(T.handle),
+    bias: T.Optional(T.handle),
     out: T.handle,
     *,
     config: T.constexpr,
@@ -176,35 +217,19 @@ def gemm(
     """Launches the copies that the operands need, and then the kernel of the tiling."""
     spec, tiling = config.spec, config.tiling
     assert spec.scaled or alpha == 1, "this configuration does not scale"
-    A, B, C = declare_matrices(a, b, out, spec, config.repack_a, config.repack_b)
-    row_scales = _declare_scales(scale_a, config.scale_a_rank, C.shape[0])
-    column_scales = _declare_scales(scale_b, config.scale_b_rank, C.shape[1])
+    A, B, C, batches, period = T.meta_var(
+        declare_matrices(a, b, out, spec, config.repack_a, config.repack_b, config.ranks)
+    )
+    factor = T.meta_var(alpha if spec.scaled else None)
+    fusion = declare_fusion(config.fusion, C, period, factor, scale_a, scale_b, bias)
     blocks = declare_block_scales(scale_a, scale_b, C.shape[0], B) if spec.block_scaled else ()
-    args = GemmArgs(spec, A, B, C, alpha, row_scales, column_scales, blocks)
+    args = GemmArgs(spec, A, B, C, fusion, batches, blocks)
     if isinstance(tiling, sm90.Tiling):
         sm90_gemm(args, tiling, config.num_sms)
     elif isinstance(tiling, sm100.Tiling):
         sm100_gemm(args, tiling, config.num_sms)
     else:
         sm80.sm80_gemm(args, tiling)
-
-
-def _declare_scales(handle: Expr | None, rank: int | None, extent: Expr) -> Buffer | None:
-    """An array of scales of any rank, as a vector of one value or of `extent`."""
-    if handle is None or rank is None:
-        return None
-    scales = T.match_buffer(handle, [T.int32() for _ in range(rank)], "float32")
-    count = materialize(math.prod(scales.shape, start=T.int32(1)))
-    _require_scale_count(count, extent)
-    return T.decl_buffer((count,), "float32", scales.data)
-
-
-@T.inline
-def _require_scale_count(count: Expr, extent: Expr) -> None:
-    assert count == 1 or count == extent, "a scale has one value, or one for each row or column"
-
-
-_RUNNERS = {fast: Runner(Matmul(fast)) for fast in (False, True)}
 
 
 def matmul(
@@ -215,17 +240,23 @@ def matmul(
     *,
     scale_a: Any = 1.0,
     scale_b: Any = 1.0,
+    bias: Any = None,
+    epilogue: Callable[..., Any] | Traced | None = None,
     fast_accumulation: bool = False,
+    batch_invariant: bool = False,
 ) -> Any:
-    """`(scale_a * a) @ (scale_b * b)`, accumulated in float32, for any shapes and strides.
+    """`epilogue((scale_a * a) @ (scale_b * b) + bias, i, j)`, in float32, for any strides.
 
-    `a` and `b` are both bfloat16, both float16, or each float8_e4m3fn or float8_e5m2. The result
-    goes to `out`, of bfloat16, float16 or float32, or to a new array of `a`'s framework and type
-    (bfloat16 for fp8). A scale is a number, or a float32 array with one value, or one for each row
-    of `a` or column of `b`. On Hopper, fp8 also takes block scales, of shapes (m, k / 128) and
-    (k / 128, n / 128).
-    `fast_accumulation` leaves fp8 accumulators in the tensor cores, which
-    keep fewer bits. With `emulate`, such as "sm_90a", NumPy arrays go through the emulator.
+    `a` and `b` are both bfloat16, both float16, or each float8_e4m3fn or float8_e5m2. Their leading
+    dimensions broadcast as in `torch.matmul`. The result goes to `out`, of bfloat16, float16 or
+    float32, or to a new array of `a`'s framework and type (bfloat16 for fp8).
+
+    A scale is a number, or a float32 array with one value, or one for each row of `a` or column of
+    `b`. On Hopper, fp8 matrices also take block scales, of (m, k / 128) and (k / 128, n / 128).
+    `bias` has a value for each column. `epilogue` gets each element with its row and column, and
+    may read tensors that it closes over. `fast_accumulation` leaves fp8 accumulators in the tensor
+    cores, which keep fewer bits. With `batch_invariant`, a row's bits do not depend on how many
+    rows there are. With `emulate`, such as "sm_90a", NumPy arrays go through the emulator.
     """
     alpha = 1.0
     # Naming float first spares the usual call the slow check of an abstract class.
@@ -233,5 +264,7 @@ def matmul(
         alpha, scale_a = float(scale_a), None
     if isinstance(scale_b, (float, numbers.Real)):
         alpha, scale_b = alpha * float(scale_b), None
-    run = _RUNNERS[bool(fast_accumulation)]
-    return run(a, b, alpha, scale_a, scale_b, out=out, emulate=emulate)
+    if epilogue is not None:
+        epilogue = trace(epilogue, "epilogue", "x, i, j")
+    options = bool(fast_accumulation), epilogue, bool(batch_invariant)
+    return run(Matmul, options, a, b, alpha, scale_a, scale_b, bias, out=out, emulate=emulate)

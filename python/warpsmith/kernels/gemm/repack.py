@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
-from warpsmith import T
+from warpsmith import T, Tx
+from warpsmith.kernels.parts.operand import transposed
 from warpsmith.kernels.parts.scalars import materialize
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
 from warpsmith.lang.types import Buffer, Expr
@@ -16,16 +20,18 @@ def repacked(X: Buffer, dtype: str, row_major: bool, transposes: bool) -> Buffer
     """Launches a copy of X to a workspace, whose rows or columns are padded to whole swizzle rows.
 
     `dtype` is X's own, or float16 for an 8-bit float. `transposes` says that X is denser along the
-    other dimension than the copy will be.
+    other dimension than the copy will be. The copy has at most one leading dimension.
     """
-    source = X if row_major else X.permute(1, 0)
-    rows, length = source.shape
+    source = X if row_major else transposed(X)
+    *batch, rows, length = source.shape
     unit = SWIZZLE_BYTES // np.dtype(dtype).itemsize
-    pitch = materialize(T.ceildiv(length, unit) * unit)
-    padded = T.workspace((rows, pitch), dtype)
+    pitch, count = materialize(T.ceildiv(length, unit) * unit), math.prod(batch)
+    padded = T.workspace((count, rows, pitch), dtype)
     _copy_rows(source, padded, transposes)
-    strides = (T.int64(pitch), 1) if row_major else (1, T.int64(pitch))
-    return T.decl_buffer(X.shape, dtype, padded.data, strides, layout=None)
+    shape, strides = X.shape[-2:], (T.int64(pitch), 1) if row_major else (1, T.int64(pitch))
+    if batch:
+        shape, strides = (count, *shape), (T.int64(pitch) * rows, *strides)
+    return T.decl_buffer(shape, dtype, padded.data, strides, layout=None)
 
 
 @T.inline
@@ -36,28 +42,43 @@ def _copy_rows(X: Buffer, Y: Buffer, transposes: bool) -> None:
     down its columns, so that their reads are coalesced.
     """
     size = T.meta_var(16 // np.dtype(Y.dtype).itemsize)
-    rows, length, per_row = X.shape[0], X.shape[1], Y.shape[1] // size
-    vectors: T.let = T.int64(rows) * per_row
+    count, rows, per_row = Y.shape[0], Y.shape[1], Y.shape[2] // size
+    per_matrix: T.let = T.int64(rows) * per_row
     with T.launch("repack"):
-        cta = T.cta_id([T.ceildiv(vectors, THREADS)])
+        cta = T.cta_id([T.ceildiv(count * per_matrix, THREADS)])
         thread = T.thread_id([THREADS])
-        vector: T.let = T.int64(cta) * THREADS + thread
-        if vector < vectors:
+        vector = T.int64(cta) * THREADS + thread
+        if vector < count * per_matrix:
+            matrix = 0
+            if len(X.shape) > 2:
+                matrix, vector = T.int32(vector // per_matrix), vector % per_matrix
             row: T.let = T.int32(vector % rows if transposes else vector // per_row)
             first: T.let = T.int32(vector // rows if transposes else vector % per_row) * size
-            values = T.alloc_local((size,), Y.dtype, align=16)
-            for i in T.unroll(size):
-                values[i] = T.cast(0.0, Y.dtype)
-                if first + i < length:
-                    value: T.let = X[row, first + i]
-                    values[i] = value if X.dtype == Y.dtype else _as_float16(value, X.dtype)
-            Y.vstore([row, first], values.vload([0], f"{Y.dtype}x{size}"))
+            source = X.sub[(*_unravel(T.bind(matrix), X.shape[:-2]), row)]
+            values = Tx.alloc((size,), X.dtype)
+            Tx.copy(
+                values,
+                source[first : first + size],
+                mask=lambda i: first + i < X.shape[-1],
+                other=0,
+            )
+            Tx.map(Y[matrix, row, first : first + size], lambda x: _widened(x, Y.dtype), values)
 
 
-def _as_float16(value: Expr, dtype: str) -> Expr:
-    """An 8-bit float, widened by its bits: GPUs before sm_89 have no instruction for it."""
+def _unravel(number: Expr, shape: Sequence[Expr]) -> list[Expr]:
+    indices = []
+    for extent in shape[::-1]:
+        number, index = divmod(number, extent)
+        indices.append(index)
+    return indices[::-1]
+
+
+def _widened(value: Expr, dtype: str) -> Expr:
+    """An 8-bit float becomes a float16 by its bits: GPUs before sm_89 have no instruction."""
+    if value.dtype == dtype:
+        return value
     bits = T.uint16(T.reinterpret("uint8", value))
-    if dtype == "float8_e5m2":
+    if value.dtype == "float8_e5m2":
         return T.reinterpret("float16", bits << 8)
     moved = T.reinterpret("float16", (bits & 0x80) << 8 | (bits & 0x7F) << 7)
     return T.Select(bits & 0x7F == 0x7F, T.float16("nan"), moved * T.float16(2.0 ** (15 - 7)))

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from warpsmith import T, Tx
 from warpsmith.kernels.gemm.args import GemmArgs
 from warpsmith.kernels.parts.fragments import mma_accumulator
-from warpsmith.lang import RasterOrder, SMEMPool
+from warpsmith.kernels.parts.operand import transposed
+from warpsmith.lang import SMEMPool
 from warpsmith.lang.types import Buffer, Int
 from warpsmith.layout import mma_fragment_layout
 
@@ -50,10 +51,10 @@ class Operand:
         fragments = [T.alloc_local(shape, X.dtype, layout=layout) for _ in range(2)]
         self.fragments = fragments if name == "A" else [x.permute(1, 0) for x in fragments]
 
-    def load(self, stage: Int, row: Int, k: Int) -> None:
+    def load(self, stage: Int, matrix: tuple[Int, ...], row: Int, k: Int) -> None:
         """Starts loading a K-tile. What lies outside the matrix is not read, and becomes zeros."""
         row, k = T.max(row, 0), T.max(k, 0)  # The mask then need not test the near edges.
-        tile = self.X[row : row + self.extent, k : k + self.tile_k]
+        tile = self.X[(*matrix, slice(row, row + self.extent), slice(k, k + self.tile_k))]
         Tx.cta.copy_async(self.smem.sub[stage], tile, mask="bounds", other=0)
 
     def read(self, stage: Int, row: Int, k_block: int) -> None:
@@ -67,7 +68,7 @@ class Operand:
 def sm80_gemm(args: GemmArgs, tiling: Tiling) -> None:
     """Launches one CTA for each tile."""
     spec, tile, half = T.meta_var((args.spec, tiling.size, tiling.size // 2))
-    order = RasterOrder(T.ceildiv(args.m, tile), T.ceildiv(args.n, tile), group=8)
+    order = args.raster_order(tile, tile)
     k_tiles: T.let = T.ceildiv(args.k, spec.tile_k)
 
     with T.launch("sm80"):
@@ -76,10 +77,13 @@ def sm80_gemm(args: GemmArgs, tiling: Tiling) -> None:
         T.lane_id([32])
         pool = SMEMPool()
         A = Operand(pool, "A", args.A, spec.a_k_major, tile, spec.tile_k)
-        B = Operand(pool, "B", args.B.permute(1, 0), spec.b_k_major, tile, spec.tile_k)
+        B = Operand(pool, "B", transposed(args.B), spec.b_k_major, tile, spec.tile_k)
         pool.commit()
         writer = args.writer()
-        tile_m, tile_n = order.coordinates(cta)
+        batch, position = T.meta_var(order.batch(cta))
+        matrices = args.matrices(batch)
+        writer.select(batch, matrices.c)
+        tile_m, tile_n = order.coordinates(position)
         row, column = tile_m * tile, tile_n * tile
         top, left = warp // 2 * half, warp % 2 * half
         acc = mma_accumulator(half, half)
@@ -93,8 +97,8 @@ def sm80_gemm(args: GemmArgs, tiling: Tiling) -> None:
             Tx.warp.gemm(acc, a, b, acc, transpose_B=True, beta=1)
 
         for k_tile in T.unroll(STAGES - 1):
-            A.load(k_tile, row, k_tile * spec.tile_k)
-            B.load(k_tile, column, k_tile * spec.tile_k)
+            A.load(k_tile, matrices.a, row, k_tile * spec.tile_k)
+            B.load(k_tile, matrices.b, column, k_tile * spec.tile_k)
             T.ptx.cp.async_.commit_group()
         writer.load_tensor_scale()
         Tx.warp.zero(acc)
@@ -105,10 +109,10 @@ def sm80_gemm(args: GemmArgs, tiling: Tiling) -> None:
         for k_tile in range(k_tiles, unroll=False):
             next_k: T.let = (k_tile + STAGES - 1) * spec.tile_k
             read(stage, 1)
-            A.load(free, row, next_k)
+            A.load(free, matrices.a, row, next_k)
             mma(0)
             read(stage, 2)
-            B.load(free, column, next_k)
+            B.load(free, matrices.b, column, next_k)
             T.ptx.cp.async_.commit_group()
             mma(1)
             read(stage, 3)

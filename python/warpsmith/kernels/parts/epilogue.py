@@ -2,87 +2,155 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
 from warpsmith import T, Tx
 from warpsmith.builder.primitives import Tile
+from warpsmith.kernels.parts.operand import transposed
 from warpsmith.kernels.parts.scalars import materialize
-from warpsmith.lang.types import Buffer, Expr, Int
+from warpsmith.lang.types import Buffer, Expr, Int, Region
+
+_Index = TypeVar("_Index")
+
+
+class Fusion(NamedTuple):
+    """Makes `function(alpha * row_scales * x * column_scales + bias, i, j)` of an accumulator x.
+
+    What is None is left out, but the scales need an `alpha`. Each of them is a vector with one
+    value, one for each row or column of a matrix, or one for each of all the matrices'.
+    """
+
+    alpha: Expr | None = None
+    row_scales: Buffer | None = None
+    column_scales: Buffer | None = None
+    bias: Buffer | None = None
+    function: Callable[[Expr, Expr, Expr], Expr] | None = None
+
+    def after_scales(self, x: Expr, i: Int, j: Int) -> Expr:
+        """The element (i, j) of the result, from its scaled accumulator."""
+        if self.bias is not None:
+            x = x + T.float32(_element(self.bias, j))
+        return x if self.function is None else self.function(x, T.int32(i), T.int32(j))
 
 
 @T.meta_class
 class TileWriter:
-    """Writes C = alpha * row_scales * accumulators * column_scales.
+    """Finishes tiles of C, which is a matrix or a stack of them, and stores them.
 
-    Each array of scales has one value, or one for each row or column. `alpha` is None if nothing
-    is scaled. `aligned` says that C is row-major, with rows of whole 16-byte units. The methods
-    take a warp's tile in the layout of `mma_accumulator`, and its corner in C.
+    `aligned` says that C is row-major, with rows of whole 16-byte units, and `is_swapped` that it
+    is the transpose of the result that `fusion` describes. The methods take a warp's tile, in the
+    layout of `mma_accumulator`, and its corner in the matrix that `select` has chosen.
     """
 
-    def __init__(
-        self,
-        C: Buffer,
-        aligned: bool,
-        alpha: Expr | None,
-        row_scales: Buffer | None,
-        column_scales: Buffer | None,
-    ) -> None:
-        self.C, self.aligned, self.alpha = C, aligned, alpha
-        self.row_scales, self.column_scales = row_scales, column_scales
+    def __init__(self, C: Buffer, aligned: bool, fusion: Fusion, is_swapped: bool = False) -> None:
+        self.C, self.aligned, self.fusion, self.is_swapped = C, aligned, fusion, is_swapped
+        # The number of the matrix, and its indices.
+        self._place = [materialize(T.int32(0)) for _ in C.shape[1:] if len(C.shape) > 2]
+
+    @property
+    def matrix(self) -> list[Int]:
+        """The leading indices of C."""
+        return list(self._place[1:])
+
+    def select(self, batch: Int, indices: Sequence[Expr]) -> None:
+        """Goes to the matrix of C that has this number and these indices."""
+        if indices:
+            for scalar, value in zip(self._place, (batch, *indices), strict=True):
+                T.store(scalar, value)
+
+    def region(self, row: Int, rows: int, column: Int, columns: int) -> Region:
+        """A part of that matrix. If C is swapped, it is a part of the matrix's transpose."""
+        spans = slice(row, row + rows), slice(column, column + columns)
+        C = transposed(self.C) if self.is_swapped else self.C
+        region: Region = C[(*self.matrix, *self._in_result(*spans))]
+        return region
 
     def load_tensor_scale(self) -> None:
         """Reads the factor that all of C shares. Call it early, to hide the loads' latency."""
-        if (factor := self.alpha) is not None:
-            for scales in self.row_scales, self.column_scales:
+        if (factor := self.fusion.alpha) is not None:
+            for scales in self.fusion.row_scales, self.fusion.column_scales:
                 if scales is not None:
                     factor = factor * T.Select(scales.shape[0] == 1, scales[0], 1.0)
             self.tensor_scale = materialize(factor)
 
-    def prefetch(self, row: Int, column: Int) -> None:
-        """Prefetches the scales of a row and a column into L1, ahead of `apply`."""
-        for scales, index in (self.row_scales, row), (self.column_scales, column):
-            if scales is not None:
-                T.evaluate(T.ptx["prefetch.global.L1"](T.address_of(_clamped(scales, index))))
+    def prefetch(self, row: Int, column: Int, thread: Expr) -> None:
+        """Prefetches into L1 the scales and the bias of up to 256 rows and columns from these."""
+        (i, j), fusion = self._in_result(row, column), self.fusion
+        for vector, index in (fusion.row_scales, i), (fusion.column_scales, j), (fusion.bias, j):
+            if vector is not None:
+                # Lanes' prefetches are not merged, and many of one address cost microseconds.
+                at = index + 32 * thread
+                wanted = T.And(thread < 8, T.And(at < vector.shape[0], vector.shape[0] > 1))
+                T.evaluate(T.ptx["prefetch.global.L1"](vector.ptr_to([at]), pred=wanted))
 
     def apply(self, acc: Tile, row: Int, column: Int) -> None:
         """Turns the accumulators into the float32 values of C, in place."""
-        if self.alpha is not None:
+        fusion = self.fusion
+        if fusion.alpha is not None:
             self._scale(acc, row, column)
+        if fusion.bias is not None or fusion.function is not None:
+            Tx.warp.map(
+                acc,
+                fusion.after_scales,
+                acc,
+                lambda i, j: self._in_result(row + i, column + j)[0],
+                lambda i, j: self._in_result(row + i, column + j)[1],
+            )
+
+    def _in_result(self, row: _Index, column: _Index) -> tuple[_Index, _Index]:
+        return (column, row) if self.is_swapped else (row, column)
 
     @T.inline
     def _scale(self, acc: Tile, row: Int, column: Int) -> None:
-        rows, columns = self.row_scales, self.column_scales
+        """The order of the products is the same in a swapped tile, and so are their bits."""
+        rows, columns = self.fusion.row_scales, self.fusion.column_scales
         if columns is not None and columns.shape[0] > 1:
-            Tx.warp.mul(acc, acc, lambda i, j: _clamped(columns, column + j))
+            Tx.warp.mul(acc, acc, lambda i, j: self._scale_at(columns, 1, row + i, column + j))
         if rows is not None and rows.shape[0] > 1:
-            Tx.warp.mul(acc, acc, lambda i, j: self.tensor_scale * _clamped(rows, row + i))
+            Tx.warp.mul(
+                acc,
+                acc,
+                lambda i, j: self.tensor_scale * self._scale_at(rows, 0, row + i, column + j),
+            )
         else:
             Tx.warp.mul(acc, acc, self.tensor_scale)
 
+    def _scale_at(self, scales: Buffer, axis: int, row: Int, column: Int) -> Expr:
+        index, extent = (
+            self._in_result(row, column)[axis],
+            self._in_result(*self.C.shape[-2:])[axis],
+        )
+        if self.matrix:
+            index = index + T.Select(scales.shape[0] > extent, self._place[0] * extent, 0)
+        return _element(scales, index)
+
     @T.inline
-    def store(self, acc: Buffer, row: Int, column: Int) -> None:
-        """Stores a tile straight from registers, leaving out what lies outside C."""
+    def store(self, acc: Buffer, row: Int, column: Int, width: Int | None = None) -> None:
+        """Stores a tile straight from registers, leaving out what is past C or its `width`."""
         # A masked Tx.copy tests every address for itself: for 16 x 256 elements that made a kernel
         # of 10,800 instructions, against 1,700.
-        (m, n), dtype, lane = self.C.shape, self.C.dtype, T.cuda.thread_rank() % 32
+        n: T.let = self.C.shape[-1] if width is None else T.min(self.C.shape[-1], column + width)
+        m, dtype, lane = self.C.shape[-2], self.C.dtype, T.cuda.thread_rank() % 32
         values = acc.local(acc.shape[0] // 16, acc.shape[1] // 8, 2, 2)
         for eighth in T.unroll(acc.shape[0] // 8):
             y: T.let = row + 8 * eighth + lane // 4
             if y < m:
                 for j in T.unroll(acc.shape[1] // 8):
-                    x: T.let = column + 8 * j + lane % 4 * 2
+                    x: T.let = 2 * (column // 2 + 4 * j + lane % 4)  # provably even
                     pair = T.cast(
                         T.vector(*(values[eighth // 2, j, eighth % 2, i] for i in range(2))),
                         f"{dtype}x2",
                     )
                     if x < n:
                         if self.aligned:
-                            self.C.vstore([y, x], pair)
+                            self.C.vstore([*self.matrix, y, x], pair)
                         else:
-                            self.C[y, x] = pair[0]
+                            self.C[(*self.matrix, y, x)] = pair[0]
                             if x + 1 < n:
-                                self.C[y, x + 1] = pair[1]
+                                self.C[(*self.matrix, y, x + 1)] = pair[1]
 
 
-def _clamped(vector: Buffer, index: Int) -> Expr:
+def _element(vector: Buffer, index: Int) -> Expr:
     """A tile may reach past the edge of C, where the vector has no elements."""
-    element: Expr = vector[T.min(index, vector.shape[0] - 1)]
-    return element
+    return T.if_then_else(index < vector.shape[0], vector[index], T.cast(0.0, vector.dtype))

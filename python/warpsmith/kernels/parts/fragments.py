@@ -27,10 +27,11 @@ def wgmma_accumulator(rows: int, columns: int, dtype: str = "float32") -> Buffer
     return T.alloc_local(shape, dtype, layout=wgmma_fragment_layout("D", shape, dtype))
 
 
-def warp_rows(acc: Buffer) -> Buffer:
-    """The quarter of the rows of a warpgroup's accumulator that this warp holds."""
-    shape = acc.shape[0] // 4, acc.shape[1]
-    return acc.view(*shape, layout=mma_fragment_layout("D", shape, acc.dtype))
+def warp_rows(acc: Buffer, block: int = 0, blocks: int = 1) -> Buffer:
+    """This warp's quarter of the rows of a warpgroup's accumulator, or of one of its `blocks`."""
+    shape = acc.shape[0] // (4 * blocks), acc.shape[1]
+    values = acc.local(blocks, -1).sub[block] if blocks > 1 else acc
+    return values.view(*shape, layout=mma_fragment_layout("D", shape, acc.dtype))
 
 
 def extents(tile: Tile) -> list[int]:

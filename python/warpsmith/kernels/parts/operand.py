@@ -10,7 +10,7 @@ from warpsmith import T
 from warpsmith.kernels.parts.scalars import ceildiv
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
 from warpsmith.lang import SMEMPool
-from warpsmith.lang.types import Buffer, Int, Region
+from warpsmith.lang.types import Buffer, Expr, Int, Region
 
 
 def transposed(X: Buffer) -> Buffer:
@@ -49,6 +49,19 @@ class SharedOperand:
         for x in range(0, self.smem.shape[2], width):
             box = slice(outer + top, outer + top + height), slice(inner + x, inner + x + width)
             yield self.smem[stage, top : top + height, x : x + width], self.source[(*matrix, *box)]
+
+    @T.inline
+    def prefetch(self, corner: tuple[Int, ...], k_tiles: Int, thread: Expr, threads: int) -> None:
+        """Lets `threads` threads ask L2 for so many K-tiles, from the one at `corner` of X on."""
+        *matrix, row, k = corner
+        spans = T.meta_var([(row, self.rows), (k, k_tiles * self.tile_k)])
+        (top, height), (left, width) = T.meta_var(spans if self.k_major else spans[::-1])
+        *_, rows, columns = self.source.shape
+        size: T.let = T.min(width, columns - left) * (SWIZZLE_BYTES // self.tile_k) // 16 * 16
+        if size > 0:
+            for y in range(top + thread, T.min(top + height, rows), threads, unroll=False):
+                start = self.source.ptr_to([*matrix, y, left])
+                T.ptx["cp.async.bulk.prefetch.L2.global"](start, T.uint32(size))
 
     def tile(self, stage: Int, first: Int = 0, rows: int | None = None) -> Region:
         """A stage's rows from `first` on, as the operand of an MMA. A uint8 is two 4-bit floats."""

@@ -54,7 +54,7 @@ class Epilogue:
         T.ptx.fence.proxy.async_.shared__cta()
         T.cuda.warpgroup_sync(_BARRIER)
         if is_issuer:
-            box = self.writer.C[row : row + CTA_M, column : column + self.columns]
+            box = self.writer.region(row, CTA_M, column, self.columns)
             Tx.copy_async(box, self.smem[stage], dispatch="tma_explicit")
             T.ptx.cp.async_.bulk.commit_group()
 

@@ -14,7 +14,7 @@ from warpsmith.kernels.gemm.sm100.scale_factors import ScaleFactors
 from warpsmith.kernels.gemm.sm100.tiling import CTA_M, Tiling
 from warpsmith.kernels.parts.operand import SharedOperand, transposed
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
-from warpsmith.lang import ClusterPersistentScheduler2D, Pipeline, PipelineState
+from warpsmith.lang import Pipeline, PipelineState, RasterScheduler
 
 LOAD_WARP, MMA_WARP = 4, 5  # The four warps before them run the epilogue.
 BOTH_CTAS = 0b11
@@ -28,7 +28,8 @@ def sm100_gemm(
     """Launches the kernel, which is block-scaled if there are `scales`."""
     spec, tile_n = T.meta_var((args.spec, tiling.n))
     assert args.k > 0, "k is too small for this configuration"
-    pairs: T.let = T.min(T.ceildiv(args.m, 2 * CTA_M) * T.ceildiv(args.n, tile_n), num_sms // 2)
+    order = args.raster_order(2 * CTA_M, tile_n)
+    pairs: T.let = T.min(order.count, num_sms // 2)
 
     with T.launch("sm100"):
         rank = T.cta_id_in_cluster([2])
@@ -61,9 +62,7 @@ def sm100_gemm(
         T.ptx.fence.mbarrier_init.release.cluster()
         sync_pair()
 
-        tiles = ClusterPersistentScheduler2D(
-            "tiles", T.ceildiv(args.m, 2 * CTA_M), T.ceildiv(args.n, tile_n), pairs
-        )
+        tiles = RasterScheduler(order, pairs)
         tiles.init(cta // 2)
         row = T.meta_var((2 * tiles.m_idx + rank) * CTA_M)
         column = T.meta_var(tiles.n_idx * tile_n)
@@ -76,13 +75,15 @@ def sm100_gemm(
                 mbar = T.meta_var(full_barrier.ptr_to([state.stage]))
                 tma = T.meta_var({"dispatch": "tma_explicit", "cta_group": 2, "mbar": mbar})
                 while tiles.valid():
+                    a, b, _ = args.matrices(tiles.batch_idx)
+                    corners = (*a, T.bind(row)), (*b, T.bind(column + rank * B.rows))
                     for k_tile in range(k_tiles):
                         ab_pipeline.empty.wait(state.stage, state.phase)
                         ab_pipeline.full.arrive(
                             state.stage, tx_count=2 * stage_bytes, pred=rank == 0
                         )
-                        for X, top in T.static([(A, row), (B, column + rank * B.rows)]):
-                            for box in T.static(X.boxes(state.stage, (top, k_tile * X.tile_k))):
+                        for X, corner in T.static(zip((A, B), corners, strict=True)):
+                            for box in T.static(X.boxes(state.stage, (*corner, k_tile * X.tile_k))):
                                 Tx.copy_async(*box, **tma)
                         if scales is not None:
                             scales.load(state.stage, row, column, k_tile, **tma)
@@ -120,6 +121,7 @@ def sm100_gemm(
             while tiles.valid():
                 acc_pipeline.full.wait(acc_state.stage, acc_state.phase)
                 T.ptx.tcgen05.fence__after_thread_sync()
+                writer.select(tiles.batch_idx, args.matrices(tiles.batch_idx).c)
                 epilogue.store(acc.sub[:, acc_state.stage, :], row, column, warp, lane)
                 T.ptx.tcgen05.fence__before_thread_sync()
                 acc_pipeline.empty.arrive(acc_state.stage, remote=0)

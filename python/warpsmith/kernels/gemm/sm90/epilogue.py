@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from warpsmith import T, Tx
+from warpsmith.builder.primitives import Tile
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
 from warpsmith.kernels.parts.dsmem import DsmemBuffer
 from warpsmith.kernels.parts.epilogue import TileWriter
@@ -24,7 +27,7 @@ class Epilogue:
     def __init__(self, writer: TileWriter, tiling: Tiling, warp_m: Expr, lane: Expr) -> None:
         self.writer, self.tiling, self.warp_m, self.lane = writer, tiling, warp_m, lane
 
-    def store(self, acc: Buffer, row: Int, column: Int) -> None:
+    def store(self, acc: Buffer, row: Int, column: Int, is_last: bool = True) -> None:
         """Takes a warp's finished rows, which belong at (row, column), and frees `acc`."""
         self.writer.apply(acc, row, column)
         self.writer.store(acc, row, column)
@@ -36,59 +39,101 @@ class Epilogue:
         """Called after the CTA's last tile."""
 
 
+@T.inline
+def _for_pieces(
+    do: Callable[[Int, int], None], width: int, size: int, first: Int, end: Int
+) -> None:
+    """Cuts `width` columns into pieces of `size`, and calls `do(start, columns)` for a range."""
+    whole, rest = T.meta_var(divmod(width, size))
+    if whole > 0:
+        for piece in T.unroll(whole):
+            if first <= piece < end:
+                do(piece * size, size)
+    if rest > 0 and first <= whole < end:
+        do(whole * size, rest)
+
+
 class TmaEpilogue(Epilogue):
     """Stores a 16-bit C by TMA, through shared memory, in boxes of 64 columns.
 
     With `tiling.overlap_epilogue` the tensor cores wait only while the tile is rounded to 16 bits.
     It then stays in registers, and one box is stored during each of the next tile's first K-tiles.
+    If there is a function to apply, which takes far longer, the tile stays as float32, and the
+    function too runs during those K-tiles. The boxes for which no registers are left go at once.
     """
 
     WARPS = 1  # that fill a box together
+    STEP = 16  # columns that the function is applied to during one K-tile
 
     def __init__(
         self, pool: SMEMPool, writer: TileWriter, tiling: Tiling, warp_m: Expr, lane: Expr
     ) -> None:
         super().__init__(writer, tiling, warp_m, lane)
-        self.boxes, rows = ceildiv(tiling.n, 64), 16 * self.WARPS
-        self.smem = pool.alloc_mma(
-            (tiling.m // rows * tiling.epilogue_stages, rows, 64), writer.C.dtype
-        )
-        self.rounded = mma_accumulator(16, tiling.n, writer.C.dtype)
-        # Where in C those belong. The row is -1 until there are any.
+        rows, dtype, n = 16 * self.WARPS, writer.C.dtype, tiling.n
+        slots = 64 * tiling.consumers // rows * tiling.epilogue_stages
+        self.smem = pool.alloc_mma((slots, rows, 64), dtype)
+        self.defers = tiling.overlap_epilogue and writer.fusion.function is not None
+        self.first_held = tiling.columns_not_held if self.defers else 0
+        self.held = mma_accumulator(16, n - self.first_held, "float32" if self.defers else dtype)
+        self.function_steps = ceildiv(n - self.first_held, self.STEP) if self.defers else 0
+        self.steps = self.function_steps + ceildiv(n - self.first_held, 64)
+        # Where in C the tile belongs. The row is -1 until there is one.
         self.row, self.column = T.local_scalar("int32"), T.local_scalar("int32")
         self.row = -1
 
-    def store(self, acc: Buffer, row: Int, column: Int) -> None:
-        self.writer.apply(acc, row, column)
-        Tx.warp.cast(self.rounded, acc)
+    def store(self, acc: Buffer, row: Int, column: Int, is_last: bool = True) -> None:
         self.row, self.column = row, column
-        if not self.tiling.overlap_epilogue:
-            self._store_boxes(0, self.boxes)
+        waits, n = self.tiling.overlap_epilogue and is_last, self.tiling.n
+        if self.defers:
+            now = self.first_held if waits else n
+            if now > 0:
+                self.writer.apply(acc[:, :now], row, column)
+                self._store_boxes(acc, 0, now, 0, n)
+            if waits:
+                Tx.warp.cast(self.held, acc[:, now:])
+        else:
+            self.writer.apply(acc, row, column)
+            Tx.warp.cast(self.held, acc)
+            if not waits:
+                self._take_steps(0, self.steps)
 
     @T.inline
     def during_mainloop(self, k_tile: Int, k_tiles: Int) -> None:
-        if self.tiling.overlap_epilogue and k_tile < self.boxes and self.row >= 0:
-            self._store_boxes(k_tile, k_tile + 1 if k_tile + 1 < k_tiles else self.boxes)
+        if self.tiling.overlap_epilogue and k_tile < self.steps and self.row >= 0:
+            self._take_steps(k_tile, k_tile + 1 if k_tile + 1 < k_tiles else self.steps)
 
     @T.inline
     def finish(self) -> None:
         if self.tiling.overlap_epilogue and self.row >= 0:
-            self._store_boxes(0, self.boxes)
+            self._take_steps(0, self.steps)
         # Shared memory must outlive the stores that read it.
         T.ptx.cp.async_.bulk.wait_group.read(0)
 
-    @T.inline
-    def _store_boxes(self, first: Int, end: Int) -> None:
-        whole, rest = T.meta_var(divmod(self.tiling.n, 64))
-        if whole > 0:
-            for box in T.unroll(whole):
-                if first <= box < end:
-                    self._store_box(box, 64)
-        if rest > 0 and whole < end:
-            self._store_box(whole, rest)
+    def _take_steps(self, first: Int, end: Int) -> None:
+        """Does a range of the steps that take the held columns to C."""
+        left, width, skip = self.first_held, self.held.shape[1], self.function_steps
+
+        def apply(x: Int, columns: int) -> None:
+            self.writer.apply(self.held[:, x : x + columns], self.row, self.column + left + x)
+
+        if self.defers:
+            _for_pieces(apply, width, self.STEP, first, end)
+        self._store_boxes(self.held, left, width, first - skip, end - skip)
+
+    def _store_boxes(self, tile: Buffer, left: int, width: int, first: Int, end: Int) -> None:
+        """Stores a range of the boxes of `tile[:, :width]`, which starts in the column `left`."""
+
+        def store(x: Int, columns: int) -> None:
+            box = tile[:, x : x + columns]
+            if tile.dtype != self.smem.dtype:
+                box, exact = mma_accumulator(16, columns, self.smem.dtype), box
+                Tx.warp.cast(box, exact)
+            self._store_box(box, (left + x) // 64, columns)
+
+        _for_pieces(store, width, 64, first, end)
 
     @T.inline
-    def _store_box(self, box: Int, width: int) -> None:
+    def _store_box(self, values: Tile, box: Int, width: int) -> None:
         stages = T.meta_var(self.tiling.epilogue_stages)
         if box == 0:
             T.ptx.cp.async_.bulk.wait_group.read(0)
@@ -96,7 +141,7 @@ class TmaEpilogue(Epilogue):
             T.ptx.cp.async_.bulk.wait_group.read(stages - 1)
         self.sync()
         slot: T.let = self.warp_m // self.WARPS * stages + box % stages
-        Tx.warp.copy(self._staging(slot, width), self.rounded[:, 64 * box : 64 * box + width])
+        Tx.warp.copy(self._staging(slot, width), values)
         self.write_box(slot, self.column + 64 * box, width)
 
     @T.inline
@@ -123,8 +168,7 @@ class TmaEpilogue(Epilogue):
 
     def _box(self, slot: Int, column: Int, width: int) -> tuple[Region, Region]:
         """A box in C, and in shared memory."""
-        box = self.writer.C[self.row : self.row + 16, column : column + width]
-        return box, self._staging(slot, width)
+        return self.writer.region(self.row, 16, column, width), self._staging(slot, width)
 
 
 class SwappedTmaEpilogue(TmaEpilogue):
@@ -141,8 +185,7 @@ class SwappedTmaEpilogue(TmaEpilogue):
         return region
 
     def _box(self, slot: Int, column: Int, width: int) -> tuple[Region, Region]:
-        box = transposed(self.writer.C)[column : column + width, self.row : self.row + 64]
-        return box, self.smem[slot, :width]
+        return self.writer.region(self.row, 64, column, width), self.smem[slot, :width]
 
 
 class ClusterSplitKEpilogue(Epilogue):
@@ -164,31 +207,44 @@ class ClusterSplitKEpilogue(Epilogue):
     ) -> None:
         super().__init__(writer, tiling, warp_m, lane)
         self.rank, threads = rank, 2 * tiling.m
-        shape = tiling.cluster_split_k, tiling.fragments_owned, threads
+        shape = tiling.cluster_split_k - 1, tiling.fragments_owned, threads
         self.partials = DsmemBuffer(pool, shape, 4, threads, leader)
 
     @T.inline
-    def store(self, acc: Buffer, row: Int, column: Int) -> None:
+    def store(self, acc: Buffer, row: Int, column: Int, is_last: bool = True) -> None:
         t = self.tiling
         splits, per_cta, fragments = T.meta_var((t.cluster_split_k, t.fragments_owned, t.n // 8))
         thread: T.let = 32 * self.warp_m + self.lane
-        first: T.let = (self.rank + self.warp_m) % splits * per_cta
-        is_inside: T.let = row < self.writer.C.shape[0]
-        owned: T.let = T.min(T.max(fragments - first, 0), per_cta) if is_inside else 0
-        self.partials.expect(splits * owned)
+        mine: T.let = (self.rank + self.warp_m) % splits
+        is_inside: T.let = row < self.writer.C.shape[-2]
+        owned: T.let = T.min(T.max(fragments - mine * per_cta, 0), per_cta) if is_inside else 0
+        self.partials.expect((splits - 1) * owned)
+        total = mma_accumulator(16, 8 * per_cta)
+        values, kept = acc.local(), total.local()
+        Tx.warp.zero(total)
         T.ptx.barrier.cluster.wait.aligned()  # The kernel arrived on this barrier at its start.
-        if is_inside:
-            for i in T.unroll(fragments):
-                owner: T.let = (i // per_cta + (splits - 1) * self.warp_m) % splits
-                values = T.meta_var(registers(acc.local(), 4 * i, 4))
-                self.partials.send(owner, [self.rank, i % per_cta, thread], values)
+        for part in T.unroll(splits):
+            distance: T.let = (part + splits - mine) % splits  # in ranks, to the part's owner
+            if distance == 0:
+                for i in T.unroll(4 * per_cta):
+                    if 4 * part * per_cta + i < 4 * fragments:
+                        kept[i] = values[4 * part * per_cta + i]
+            elif is_inside:
+                for i in T.unroll(per_cta):
+                    if part * per_cta + i < fragments:
+                        self.partials.send(
+                            (self.rank + distance) % splits,
+                            [distance - 1, i, thread],
+                            registers(values, 4 * (part * per_cta + i), 4),
+                        )
         self.partials.wait()
-        total = mma_accumulator(16, 8)
-        for i in T.unroll(per_cta):
-            if i < owned:
-                messages = [
-                    T.vector(*self.partials.message([sender, i, thread]))
-                    for sender in range(splits)
-                ]
-                total.local().vstore([0], sum(messages[1:], messages[0]))
-                Epilogue.store(self, total, row, column + 8 * (first + i))
+        if owned > 0:
+            for i in T.unroll(per_cta):
+                if fragments % splits == 0 or i < owned:
+                    messages = [
+                        T.vector(*self.partials.message([sender, i, thread]))
+                        for sender in range(splits - 1)
+                    ]
+                    kept.vstore([4 * i], sum(messages, kept.vload([4 * i], "float32x4")))
+            self.writer.apply(total, row, column + 8 * mine * per_cta)
+            self.writer.store(total, row, column + 8 * mine * per_cta, 8 * owned)

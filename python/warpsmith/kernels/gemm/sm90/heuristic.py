@@ -11,13 +11,24 @@ from warpsmith.kernels.gemm.sm90.tiling import Tiling
 from warpsmith.kernels.gemm.spec import GemmSpec
 
 
-def ranked_tilings(spec: GemmSpec, m: int, n: int, k: int, num_sms: int) -> Iterator[Tiling]:
+def ranked_tilings(
+    spec: GemmSpec,
+    count: int,
+    m: int,
+    n: int,
+    k: int,
+    num_sms: int,
+    splits_cluster: bool,
+    splits_grid: bool,
+) -> Iterator[Tiling]:
     """The tilings that suit a shape, from the fastest on, by a model of the H100."""
     # A dense operand straddles cache lines unless its contiguous extent is whole swizzle rows.
     a_extent, b_extent, row = k if spec.a_k_major else m, k if spec.b_k_major else n, spec.tile_k
-    tilings, model = _model(spec, num_sms, a_extent % row != 0, b_extent % row != 0)
+    tilings, model = _model(
+        spec, num_sms, a_extent % row != 0, b_extent % row != 0, splits_cluster, splits_grid
+    )
     rank = 0
-    while estimate := model.ranked(m, n, k, rank):
+    while estimate := model.ranked(m * count, n, k, rank):
         number, tiles_m, tiles_n, waves, _ = estimate
         yield _for_grid(spec, tilings[number], waves == 1, tiles_m == 1, tiles_n == 1)
         rank += 1
@@ -37,9 +48,16 @@ def _for_grid(
 
 @functools.cache
 def _model(
-    spec: GemmSpec, num_sms: int, a_straddles: bool, b_straddles: bool
+    spec: GemmSpec,
+    num_sms: int,
+    a_straddles: bool,
+    b_straddles: bool,
+    splits_cluster: bool,
+    splits_grid: bool,
 ) -> tuple[list[Tiling], GemmModel]:
     tilings = [tiling for tiling in _candidates(spec) if tiling.resident_clusters(num_sms) > 0]
+    tilings = [t for t in tilings if splits_cluster or t.cluster_split_k == 1]
+    tilings = [t for t in tilings if splits_grid or not t.grid_split_k]
     return tilings, cost_model(spec, tilings, num_sms, a_straddles, b_straddles)
 
 

@@ -31,11 +31,10 @@ def sm90_gemm(args: GemmArgs, tiling: Tiling, num_sms: int) -> None:
     """Launches the kernel and, after a grid split of K, the reduction."""
     k_tiles: T.let = T.ceildiv(args.k, args.spec.tile_k)
     assert k_tiles >= tiling.cluster_split_k, "k is too small for this configuration"
-    rows, columns = (args.n, args.m) if tiling.swap_ab else (args.m, args.n)
-    order = RasterOrder(
-        T.ceildiv(rows, tiling.m * tiling.cluster_m),
-        T.ceildiv(columns, tiling.n * tiling.cluster_n),
-        tiling.raster_group,
+    uses_tma_store = T.meta_var(tiling.uses_tma_store(args.spec))
+    args = args.swapped() if tiling.swap_ab else args
+    order = args.raster_order(
+        tiling.m * tiling.cluster_m, tiling.n * tiling.cluster_n, tiling.raster_group
     )
     tiles = order.count
     resident = T.meta_var(tiling.resident_clusters(num_sms))
@@ -48,22 +47,27 @@ def sm90_gemm(args: GemmArgs, tiling: Tiling, num_sms: int) -> None:
         pitch: T.let = T.ceildiv(args.n, 4) * 4
         partials = T.workspace((splits, args.m, pitch), "float32")
         spec = args.spec._replace(c_dtype="float32", c_aligned=True)
-        _launch(args._replace(spec=spec, C=partials), tiling, order, clusters, splits)
-        reduce_split_k(partials, args.C)
+        scales = args.fusion._replace(bias=None, function=None)
+        parts = args._replace(spec=spec, C=partials, fusion=scales)
+        _launch(parts, tiling, order, clusters, splits, False)
+        reduce_split_k(partials, args.C, args.fusion)
     else:
-        _launch(args, tiling, order, clusters, 1)
+        _launch(args, tiling, order, clusters, 1, uses_tma_store)
 
 
 @T.inline
 def _launch(
-    args: GemmArgs, tiling: Tiling, order: RasterOrder, clusters: Expr, splits: Int
+    args: GemmArgs,
+    tiling: Tiling,
+    order: RasterOrder,
+    clusters: Expr,
+    splits: Int,
+    uses_tma_store: bool,
 ) -> None:
     """Runs `clusters` clusters for each of the grid's `splits` of K.
 
     With `grid_split_k`, C holds a matrix for each split.
     """
-    uses_tma_store = T.meta_var(tiling.uses_tma_store(args.spec))
-    args = args.swapped() if tiling.swap_ab else args
     spec = args.spec
     split_k = SplitK(T.ceildiv(args.k, spec.tile_k), splits * tiling.cluster_split_k)
 
@@ -85,7 +89,7 @@ def _launch(
         pool = T.SMEMPool()
         A = SharedOperand(pool, args.A, spec.a_k_major, tiling.stages, tiling.m)
         B = SharedOperand(pool, transposed(args.B), spec.b_k_major, tiling.stages, tiling.n)
-        writer = args.writer(args.C.sub[grid_split] if tiling.grid_split_k else None)
+        writer = (args._replace(C=args.C.sub[grid_split]) if tiling.grid_split_k else args).writer()
         warp_m: T.let = (warpgroup - 1) * 4 + warp
         if tiling.cluster_split_k > 1:
             epilogue = ClusterSplitKEpilogue(pool, writer, tiling, warp_m, lane, rank, leader(2))
@@ -110,6 +114,15 @@ def _launch(
         first_k_tile, k_tiles = split_k.range(split)
         tiles = TileScheduler(order, clusters, tiling, args.m, rank)
         tiles.init(cta // tiling.cluster_size)
+        if tiling.prefetch > 0 and warpgroup > 0:
+            a, b, _ = args.matrices(tiles.batch_idx)
+            W, start = (A, (*a, tiles.row)) if tiling.swap_ab else (B, (*b, tiles.column))
+            W.prefetch(
+                (*start, first_k_tile * spec.tile_k),
+                T.min(k_tiles, tiling.prefetch),
+                32 * warp_m + lane,
+                128 * tiling.consumers,
+            )
         T.ptx["fence.mbarrier_init.release.cluster"]()
         if tiling.cluster_size > 1:
             T.ptx.barrier.cluster.arrive.relaxed.aligned()
@@ -131,27 +144,32 @@ def _launch(
                 load_a = Load(A, tiling.evict_a, *multicast_a)
                 load_b = Load(B, tiling.evict_b, *multicast_b)
                 while tiles.valid():
+                    a, b, _ = args.matrices(tiles.batch_idx)
                     for k_tile in range(first_k_tile, first_k_tile + k_tiles, unroll=False):
                         with producer.acquire(A.stage_bytes + B.stage_bytes) as stage:
-                            load_a.start(stage, tiles.row, k_tile * spec.tile_k)
-                            load_b.start(stage, tiles.column, k_tile * spec.tile_k)
+                            load_a.start(stage, *a, tiles.row, k_tile * spec.tile_k)
+                            load_b.start(stage, *b, tiles.column, k_tile * spec.tile_k)
                     tiles.next_tile()
                 producer.tail()
             if scales is not None and warp == 1:
                 scales.load(pipeline, tiles, first_k_tile, k_tiles)
         with WarpgroupRole(warpgroup, (1, 1 + tiling.consumers), tiling.registers[1], True):
-            mainloop = Mainloop(pipeline, A, B, 64 * (warpgroup - 1))
+            top: T.let = 64 * tiling.blocks * (warpgroup - 1)
+            mainloop = Mainloop(pipeline, A, B, top)
             writer.load_tensor_scale()
-            acc = wgmma_accumulator(64, tiling.n)
+            acc = wgmma_accumulator(64 * tiling.blocks, tiling.n)
             while tiles.valid():
-                row: T.let = tiles.row + 16 * warp_m
-                writer.prefetch(row, tiles.column + 8 * lane)
+                writer.prefetch(tiles.row, tiles.column, 32 * warp_m + lane)
                 if spec.fast_accumulation:
                     mainloop.mma(acc, k_tiles, epilogue.during_mainloop)
                 else:
                     mainloop.mma_promoted(acc, k_tiles, tiling.promotion_parts, scales)
-                # A warp that repeats the tile above is given a row outside C, and stores nothing.
-                is_new: T.let = 16 * warp_m >= tiles.row_shift
-                epilogue.store(warp_rows(acc), T.bind(row if is_new else args.m), tiles.column)
+                writer.select(tiles.batch_idx, args.matrices(tiles.batch_idx).c)
+                for block in T.static(range(tiling.blocks)):
+                    # A warp that repeats the tile above gets a row outside C, and stores nothing.
+                    offset: T.let = top + 64 * block + 16 * warp
+                    row: T.let = tiles.row + offset if offset >= tiles.row_shift else args.m
+                    rows = warp_rows(acc, block, tiling.blocks)
+                    epilogue.store(rows, row, tiles.column, block == tiling.blocks - 1)
                 tiles.next_tile()
             epilogue.finish()

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from warpsmith import T
+from warpsmith.kernels.parts.epilogue import Fusion
 from warpsmith.lang.types import Buffer
 
 WARPS = 8
 
 
 @T.inline
-def reduce_split_k(P: Buffer, C: Buffer) -> None:
+def reduce_split_k(P: Buffer, C: Buffer, fusion: Fusion | None = None) -> None:
     """Launches C = the sum of the float32 matrices in P, whose rows are padded to whole vectors.
 
-    A CTA sums 32 vectors. Its warps divide the splits among them, always in the same way.
+    A CTA sums 32 vectors. Its warps divide the splits among them, always in the same way. The
+    matrices have been scaled already, and the rest of `fusion` is applied here.
     """
     (splits, m, pitch), n = T.meta_var((P.shape, C.shape[1]))
     with T.launch("reduce_split_k"):
@@ -31,4 +33,7 @@ def reduce_split_k(P: Buffer, C: Buffer) -> None:
         thread: T.let = 32 * warp + lane
         y, x = (4 * 32 * cta + thread) // pitch, (4 * 32 * cta + thread) % pitch
         if thread < 4 * 32 and y < m and x < n:
-            C[y, x] = T.cast(sum(warp_totals[i, thread] for i in range(WARPS)), C.dtype)
+            scaled: T.let = sum(warp_totals[i, thread] for i in range(WARPS))
+            C[y, x] = T.cast(
+                scaled if fusion is None else fusion.after_scales(scaled, y, x), C.dtype
+            )

@@ -19,24 +19,30 @@ _USABLE_SMS = {1: 1.0, 2: 1.0, 4: 0.91}
 class Tiling(NamedTuple):
     """The compile-time choices of the kernel. With `swap_ab`, all of them describe C.T."""
 
-    m: int  # rows of a CTA's tile: 64 for each consumer warpgroup
-    n: int  # its columns: a multiple of 16
+    m: int  # rows of a CTA's tile: 64, 128, 192 or 256
+    n: int  # its columns: a multiple of 8
     stages: int = 0  # `fitted` gives the most that fit
     cluster_m: int = 1  # CTAs above one another, which multicast B
     cluster_n: int = 1  # CTAs side by side, which multicast A
     cluster_split_k: int = 1  # CTAs of a cluster that split one tile's K; not with multicast
     grid_split_k: bool = False  # the grid splits K, and a second launch adds the partial results
-    swap_ab: bool = False  # computes C.T = B.T @ A.T, so that the tile fits m in steps of 16
+    swap_ab: bool = False  # computes C.T = B.T @ A.T, so that the tile fits m in steps of 8
     overlap_epilogue: bool = False  # a tile is stored during the next tile's mainloop
     evict_a: bool = False  # no later wave reads A again, so it is loaded as L2::evict_first
     evict_b: bool = False
     loads_scales: bool = False  # a second producer warp loads block scales; `fitted` sets it
     raster_group: int = 8  # see `RasterOrder`
+    prefetch: int = 0  # K-tiles of the caller's `b` that go to L2 while the previous kernel ends
 
     @property
     def consumers(self) -> int:
         """The warpgroups that issue MMAs."""
-        return self.m // 64
+        return self.m // (64 * self.blocks)
+
+    @property
+    def blocks(self) -> int:
+        """How many times 64 rows each of them has."""
+        return 2 if self.m == 256 else 1
 
     @property
     def multicast_ctas(self) -> int:
@@ -51,7 +57,7 @@ class Tiling(NamedTuple):
     @property
     def registers(self) -> tuple[int, int] | tuple[None, None]:
         """Those of a producer's and of a consumer's thread, unless an even share will do."""
-        needs_more = self.consumers > 1 and self.n > 96
+        needs_more = self.consumers > 1 and self.blocks * self.n > 96
         if needs_more and self.loads_scales:
             return 40, 232
         return (24, 480 // self.consumers) if needs_more else (None, None)
@@ -64,7 +70,12 @@ class Tiling(NamedTuple):
     @property
     def epilogue_stages(self) -> int:
         """How many 64-column boxes of C can wait in shared memory for their TMA stores."""
-        return 1 if self.n <= 64 or self.consumers == 3 else 2
+        return 1 if self.n <= 64 or self.consumers == 3 or self.m * self.n > 128 * 256 else 2
+
+    @property
+    def columns_not_held(self) -> int:
+        """The first boxes of a tile, for which the next one leaves no room in float32 registers."""
+        return 64 * max(ceildiv((self.blocks + 1) * self.n - 2 * 192, 64), 0)
 
     @property
     def fragments_owned(self) -> int:
@@ -88,7 +99,7 @@ class Tiling(NamedTuple):
         registers in which to hold the previous tile.
         """
         has_registers = self.consumers < 3 and spec.fast_accumulation
-        return self.n > 128 and has_registers and self.uses_tma_store(spec)
+        return 128 < self.blocks * self.n <= 320 and has_registers and self.uses_tma_store(spec)
 
     @property
     def suits_block_scales(self) -> bool:
@@ -109,9 +120,9 @@ class Tiling(NamedTuple):
         """This tiling, with as many stages as shared memory holds."""
         free = SHARED_BYTES - BARRIER_BYTES
         if self.cluster_split_k > 1:
-            free -= 32 * self.m * self.cluster_split_k * self.fragments_owned
+            free -= 32 * self.m * (self.cluster_split_k - 1) * self.fragments_owned
         elif spec.c_aligned and spec.c_dtype != "float32":
-            free -= self.m * SWIZZLE_BYTES * self.epilogue_stages
+            free -= 64 * self.consumers * SWIZZLE_BYTES * self.epilogue_stages
         stage = (self.m + self.b_rows(spec)) * SWIZZLE_BYTES
         if spec.block_scaled:
             stage += 4 * (self.n if self.swap_ab else self.m) + 32
