@@ -114,10 +114,22 @@ class MemoryUses {
   void escape(const Expr& e) {
     if (e.op() == Op::Load) return look_at_element(e);
     if (std::optional<LowBits> bits = low_bits(e)) return follow(bits->pointer);
+    if (is_comparison(e.op())) {
+      for (const Expr& side : e->args) look_at_compared(side);
+      return;
+    }
     if (e.op() == Op::Var) use(e).written = true;
     if (e.op() == Op::Call) look_at_call(e);
     if (e.op() == Op::Call && e->name == "cuda.load_read_only") return follow(e[0]);
     for (const Expr& arg : e->args) escape(arg);
+  }
+
+  // Nothing is written through an address that is only compared, as by a copy's test of overlap.
+  void look_at_compared(const Expr& e) {
+    if (e.dtype().is_pointer()) return follow(e);
+    Op op = e.op();
+    if (op != Op::Cast && op != Op::Reinterpret && op != Op::Add && op != Op::Sub) return escape(e);
+    for (const Expr& arg : e->args) look_at_compared(arg);
   }
 
   void look_at_element(const Expr& load) {
