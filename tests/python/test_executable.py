@@ -93,6 +93,7 @@ def test_a_forked_process_takes_a_kernel_and_emulates_it():
         ("B[0] = T.cuda.ldg(A.data, 'int32')", ["B"]),
         ("V = T.decl_buffer((1,), 'int8', data=A.ptr_to([1]))\n    V[0] = 1", ["A"]),
         ("T.ptx.st.b32(T.reinterpret('uint64', A.data) + 4, 1)", ["A"]),
+        ("Tx.copy(B, A)", ["B"]),
         ("T.ptx.st.b32(A.data if B[0] > 0 else B.data, 1)", ["A", "B"]),
     ],
 )

@@ -20,7 +20,7 @@ from warpsmith.kernels.gemm.sm100.scale_factors import FORMATS, ScaleFactors, pa
 from warpsmith.kernels.gemm.sm100.tiling import TARGETS, Tiling, ranked_tilings
 from warpsmith.kernels.gemm.spec import GemmSpec
 from warpsmith.kernels.parts.epilogue import Fusion
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Runner, Shaped
+from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, run
 
 
 class BlockScaledConfig(NamedTuple):
@@ -126,9 +126,6 @@ def block_scaled_gemm(
     sm100_gemm(args, config.tiling, config.num_sms, scales)
 
 
-_run = Runner(BlockScaledMatmul())
-
-
 def block_scaled_matmul(
     a: Any,
     b: Any,
@@ -147,4 +144,4 @@ def block_scaled_matmul(
     a float8_e4m3fn scale, not negative, for each 16 elements. `out` and `emulate` are as for
     `matmul`.
     """
-    return _run(a, b, scales_a, scales_b, alpha, out=out, emulate=emulate)
+    return run(BlockScaledMatmul, (), a, b, scales_a, scales_b, alpha, out=out, emulate=emulate)

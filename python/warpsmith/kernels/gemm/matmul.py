@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import numbers
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from warpsmith import PrimFunc, T
@@ -19,6 +20,7 @@ from warpsmith.kernels.gemm.fusion import (
     check_scale,
     declare_fusion,
 )
+from warpsmith.kernels.gemm.gradients import product_gradients
 from warpsmith.kernels.gemm.operands import (
     OUT_DTYPES,
     Repack,
@@ -26,6 +28,7 @@ from warpsmith.kernels.gemm.operands import (
     declare_matrices,
     is_aligned_output,
 )
+from warpsmith.kernels.gemm.sharding import product_splits
 from warpsmith.kernels.gemm.sm90 import heuristic as sm90_heuristic, tiling as sm90
 from warpsmith.kernels.gemm.sm90.block_scales import (
     block_shapes,
@@ -38,7 +41,18 @@ from warpsmith.kernels.gemm.sm100.kernel import sm100_gemm
 from warpsmith.kernels.gemm.spec import GemmSpec
 from warpsmith.kernels.parts.fragments import PTX_TYPES
 from warpsmith.kernels.parts.scalars import ceildiv
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, Traced, run, trace
+from warpsmith.ops import (
+    ArrayInfo,
+    ArraySpec,
+    DeviceInfo,
+    Op,
+    Operand,
+    Shaped,
+    Split,
+    Traced,
+    run,
+    trace,
+)
 
 _FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
 Tiling = sm80.Tiling | sm90.Tiling | sm100.Tiling
@@ -77,6 +91,7 @@ class Matmul(Op[MatmulConfig]):
         Operand("bias", optional=True, autocast=True),
     )
     out_dtypes = OUT_DTYPES
+    unsaved = ("outputs",)
 
     def infer(
         self,
@@ -164,6 +179,45 @@ class Matmul(Op[MatmulConfig]):
         present = ("scale_a", "scale_b") if config.spec.block_scaled else ()
         absent = {name: None for name in config.fusion.absent if name not in present}
         return gemm.specialize(config=config, **absent)
+
+    def splits(self, a: Shaped, b: Shaped, alpha: float, *others: Any) -> Iterable[Split]:
+        """By batches, rows or columns, or along k, but not with block scales."""
+        if _is_block_scaled(a, b, *others[:2]):
+            return ()
+        given = zip(("a", "b", "scale_a", "scale_b", "bias"), (a, b, *others), strict=True)
+        return product_splits({name: x for name, x in given if x is not None}, self.epilogue)
+
+    def backward(
+        self,
+        grads: Sequence[Any],
+        outputs: Sequence[Any],
+        a: Any,
+        b: Any,
+        alpha: float,
+        scale_a: Any,
+        scale_b: Any,
+        bias: Any,
+        *,
+        needed: Sequence[bool],
+        emulate: str | None = None,
+    ) -> tuple[Any, ...]:
+        """The gradients of `a`, `b` and `bias`. With fp8 or arrays of scales, only that of `bias`.
+
+        An epilogue's derivative comes from computing the product again.
+        """
+        grad, grad_a, grad_b, grad_bias = grads[0], None, None, None
+        if self.epilogue is not None:
+            options = self.fast_accumulation, self.epilogue.derivative(), self.batch_invariant
+            grad = grad * run(Matmul, options, a, b, alpha, scale_a, scale_b, bias, emulate=emulate)
+        if needed[5]:
+            columns = grad.unsqueeze(-1) if b.ndim == 1 else grad
+            grad_bias = columns[None].flatten(0, -2).sum(0, dtype=bias.dtype).view_as(bias)
+        if a.element_size() == 2 and scale_a is None and scale_b is None:
+            multiply = functools.partial(
+                matmul, emulate=emulate, scale_a=alpha, batch_invariant=self.batch_invariant
+            )
+            grad_a, grad_b = product_gradients(multiply, grad.to(a.dtype), a, b, *needed[:2])
+        return grad_a, grad_b, None, None, None, grad_bias
 
 
 _MATRICES = Ranks()

@@ -78,7 +78,9 @@ def _checked(name: str, operand: Operand, x: Any) -> Any:
     """The operand, as the schema takes it."""
     if x is None and operand.optional:
         return x
-    if operand.number and isinstance(x, (numbers.Real, *_SYMBOLIC)):
+    if operand.number and isinstance(x, _SYMBOLIC):  # A configuration may depend on its value.
+        return guard_scalar(x)
+    if operand.number and isinstance(x, numbers.Real):
         return x.item() if isinstance(x, np.generic) else x
     if not operand.number and is_array(x):
         return x if isinstance(x, torch.Tensor) else torch.from_dlpack(x)

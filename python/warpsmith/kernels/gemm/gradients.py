@@ -1,0 +1,31 @@
+"""The gradients of a product of torch tensors, which are two more products."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+Multiply = Callable[[Any, Any], Any]
+
+
+def product_gradients(
+    multiply: Multiply, grad: Any, a: Any, b: Any, needs_a: bool, needs_b: bool
+) -> tuple[Any, Any]:
+    """Those of `a` and `b` that are needed, where leading dimensions broadcast."""
+    shape_a, shape_b = a.shape, b.shape
+    if b.ndim == 1:
+        b, grad = b.unsqueeze(-1), grad.unsqueeze(-1)
+    if a.ndim == 1:
+        a, grad = a.unsqueeze(0), grad.unsqueeze(-2)
+    if b.ndim == 2:  # The sum over the batches is then part of one product.
+        a, grad = a.flatten(0, -2), grad.flatten(0, -2)
+    grad_a = _laid_out_like(a, multiply, grad, b.mT).reshape(shape_a) if needs_a else None
+    grad_b = _laid_out_like(b, multiply, a.mT, grad).reshape(shape_b) if needs_b else None
+    return grad_a, grad_b
+
+
+def _laid_out_like(x: Any, multiply: Multiply, left: Any, right: Any) -> Any:
+    """`left @ right`. Autograd would copy the gradient of `weight.T` if it were row-major."""
+    if x.stride(-2) == 1 and x.stride(-1) != 1:
+        return multiply(right.mT, left.mT).mT.sum_to_size(x.shape)
+    return multiply(left, right).sum_to_size(x.shape)
