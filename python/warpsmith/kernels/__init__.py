@@ -3,7 +3,7 @@
 Each function runs the operator of the same name, which is a `ws.ops.Op`.
 """
 
-from warpsmith.kernels.attention.op import Attention, attention
+from warpsmith.kernels.attention.op import Attention, VarlenAttention, attention, varlen_attention
 from warpsmith.kernels.gemm.block_scaled import BlockScaledMatmul, block_scaled_matmul
 from warpsmith.kernels.gemm.matmul import Matmul, matmul
 from warpsmith.kernels.rows.rms_norm import RmsNorm, rms_norm
@@ -21,6 +21,7 @@ __all__ = [
     "Softmax",
     "SoftmaxBackward",
     "Transpose",
+    "VarlenAttention",
     "attention",
     "block_scaled_matmul",
     "matmul",
@@ -29,4 +30,5 @@ __all__ = [
     "softmax",
     "softmax_backward",
     "transpose",
+    "varlen_attention",
 ]

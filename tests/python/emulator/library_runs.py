@@ -3,9 +3,10 @@
 import numpy as np
 
 from warpsmith import T
-from warpsmith.kernels import Attention, Matmul
+from warpsmith.kernels import Matmul
 from warpsmith.kernels.attention.sm90 import tiling as attention_tiling
-from warpsmith.kernels.attention.sm90.kernel import AttentionConfig
+from warpsmith.kernels.attention.sm90.kernel import Sm90Config
+from warpsmith.kernels.attention.variant import Variant
 from warpsmith.kernels.gemm import basic, sm80
 from warpsmith.kernels.gemm.matmul import MatmulConfig
 from warpsmith.kernels.gemm.sm90.split_k import reduce_split_k
@@ -40,10 +41,10 @@ def grid_reduction():
 
 
 def attention():
-    q, k, v = noise(1, 3, 128, 64), noise(1, 3, 96, 64), noise(1, 3, 96, 64)
+    q, k, v = noise(1, 6, 128, 64), noise(1, 6, 96, 64), noise(1, 6, 96, 64)
     k[:, :, 32:64] *= 64  # A later block outgrows the first, so that the output is rescaled.
     tiling = attention_tiling.Tiling(consumers=2, tile_n=32, stages=2)
-    kernel = Attention().build(AttentionConfig(BF16, 64, False, tiling, num_sms=1))
+    kernel = Sm90Config(Variant(), BF16, 64, tiling, num_sms=1).build()
     return kernel, "sm_90a", (q, k, v, 0.14, np.zeros_like(q))
 
 

@@ -20,6 +20,7 @@ SYNCHRONIZATION = re.compile(
 
 # Why a deletion draws no report, by "instruction at source line". First, lines that could go whole.
 NEVER_NEEDED = {
+    r"bar\.sync at .*\.drain\(\)": "the last ping-pong wait only leaves no barrier pending at exit",
     r"bar\.warp\.sync": "the ldmatrix, stmatrix or .aligned instruction beside it joins the warp",
     r"tcgen05\.fence\S+ at .* in sync_pair": (
         "no tensor memory is in use yet at the first two barriers, and at the last all use of it "
@@ -30,7 +31,6 @@ NEVER_NEEDED = {
 NOT_ALWAYS_NEEDED = {
     r"wgmma\.fence\S+ at .* in issue_pv": "after Q @ K.T, the fence of that MMA serves",
     r"mbarrier\S+ at .* in load_tail": "stages are freed in turn, so the last wait would do",
-    r"bar\.sync at .* in wait": "the last ping-pong wait only leaves no barrier pending at exit",
 }
 
 
@@ -117,8 +117,7 @@ def first_mma(into):
         ("reduce_split_k", (r"total = .*\(0\.0\).*", "pass")),
         ("sm80", ZEROS),
         ("tcgen05", first_mma("gemm_async")),
-        ("attention", first_mma("mma_async.*consumer_S")),
-        ("attention", first_mma("mma_async.*consumer_O")),
+        ("attention", (r"(gemm_async.*consumer_O.*)\bstep > 1", r"\1True")),
     ],
 )
 def test_deleting_a_zeroing_is_reported(name, zeroing):

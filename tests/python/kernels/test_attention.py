@@ -27,7 +27,7 @@ def operands(batches, heads, kv_heads, length, kv_length, head_dim, dtype=BF16):
 
 def compiled(length, head_dim, causal=False):
     op, x = Attention(causal), dense((1, 1, length, head_dim), BF16)
-    config = next(op.configs(DeviceInfo.of_target("sm_90a"), x, x, x, 0, x))
+    config = next(op.configs(DeviceInfo.of_target("sm_90a"), x, x, x, 0, *[None] * 4, x))
     return ws.compile(op.build(config), "sm_90a")
 
 
@@ -125,7 +125,7 @@ Q, K, V = operands(2, 4, 2, 8, 8, 64)
         ({"k": K.astype(F16)}, "hold bfloat16, float16 and bfloat16"),
         ({"q": Q[0]}, r"but they are \(4, 8, 64\)"),
         ({"v": V[:, :, :7]}, r"and \(2, 2, 7, 64\)"),
-        ({"q": Q[..., :32], "k": K[..., :32], "v": V[..., :32]}, "64 or 128, not 32"),
+        ({"q": Q[..., :36], "k": K[..., :36], "v": V[..., :36]}, "from 8 to 256, not 36"),
         ({"q": Q[:, :3]}, "the 3 heads of 'q' cannot share the 2"),
         ({"k": K[:, :, :0], "v": V[:, :, :0]}, "no key"),
         (

@@ -126,7 +126,13 @@ HUGE = 2**40
         ),
         (
             kernels.Attention(),
-            [((2, 4, HUGE, 64), BF16), ((2, 2, 9, 64), BF16), ((2, 2, 9, 64), BF16), 0],
+            [
+                ((2, 4, HUGE, 64), BF16),
+                ((2, 2, 9, 64), BF16),
+                ((2, 2, 9, 64), BF16),
+                0,
+                *[None] * 4,
+            ],
             ((2, 4, HUGE, 64), BF16),
         ),
         (kernels.RmsNorm(), [((HUGE, 3), BF16), ((3,), F32), 1e-6], ((HUGE, 3), BF16)),
@@ -177,7 +183,7 @@ def test_a_built_row_function_refuses_other_rows(length, x, message):
 
 def test_a_built_attention_that_packs_heads_refuses_uneven_rows():
     q, kv = dense((1, 4, 5, 64), BF16), dense((1, 2, 9, 64), BF16)
-    attention = built(kernels.Attention(), q, kv, kv, 0, q)
+    attention = built(kernels.Attention(), q, kv, kv, 0, *[None] * 4, q)
     interleaved, k = np.ones((1, 5, 4, 64), BF16).swapaxes(1, 2), np.ones(kv.shape, BF16)
     with pytest.raises(ws.ArgumentError, match="head_stride is 64"):
         attention.emulate(interleaved, k, k, 0.0, np.empty(q.shape, BF16))

@@ -105,6 +105,26 @@ class AttentionArgs:
             kv_length = clamp(self.kv_lengths[batch], 0, kv_length)
         return Sequence(entry, q_start, kv_start, self.mask(q_length, kv_length))
 
+    @T.func
+    def count_sequences(self) -> Int:
+        """A whole warp counts the requests. Packed ones end at an offset that falls.
+
+        So no two of them share a token, whatever the offsets are.
+        """
+        if not self.variant.packed:
+            return self.batches
+        count = self.batches
+        for batch in range(T.lane_id([32]), self.batches, 32, unroll=False):
+            for offsets in T.static(self.cu_seqlens):
+                if offsets[batch + 1] < offsets[batch]:
+                    count = T.min(count, batch)
+        return T.int32(T.cuda.reduce_min_sync_u32(-1, T.uint32(count)))
+
+    def used_queries(self, sequences: Int) -> tuple[Expr, Expr]:
+        """The range of the packed queries that belong to the first `sequences`."""
+        offsets, tokens = self.cu_seqlens[0], self.Q.shape[2]
+        return clamp(offsets[0], 0, tokens), clamp(offsets[sequences], 0, tokens)
+
     def mask(self, q_length: Int, kv_length: Int) -> Mask:
         """The mask of a sequence of these lengths."""
         return Mask(self.variant, q_length, kv_length, self.left, self.right, self.mask_mod)

@@ -39,7 +39,8 @@ class BlockMask:
     def row(self, batch: Int, head: Int, q_block: Int) -> Buffer:
         """The states of a block of queries. Only those of the sequence's own keys are written."""
         number = T.bind(q_block + self.blocks.first(batch) if self.per_batch else q_block)
-        return self.States.sub[T.bind(head) if self.per_head else 0, number]
+        states: Buffer = self.States.sub[T.bind(head) if self.per_head else 0, number]
+        return states
 
     def state(self, batch: Int, head: Int, q_block: Int, k_block: Int) -> Expr:
         """HIDDEN, CROSSED or VISIBLE, for a block that has a query and a key."""
@@ -56,7 +57,7 @@ class BlockMask:
             if programmatic:
                 T.ptx.griddepcontrol.launch_dependents()
             number, head = divmod(cta, heads)
-            batch = self.blocks.batch_of(number)
+            batch = self.blocks.batch_of(number, self.args.count_sequences())
             mask = self.args.sequence(batch).mask
             query = T.max(number - self.blocks.first(batch), 0) * self.tile_m
             first, end = mask.key_blocks(query, self.tile_m, self.tile_n)

@@ -1,88 +1,200 @@
-"""`ws.kernels.attention`: the operator, and the function that runs it."""
+"""`ws.kernels.attention` and `varlen_attention`: the operators, and the functions that run them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+import dataclasses
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, Protocol
 
 from warpsmith import PrimFunc
 from warpsmith.errors import ArgumentError
 from warpsmith.kernels.attention import checks
-from warpsmith.kernels.attention.sm90.kernel import AttentionConfig, sm90_attention
-from warpsmith.kernels.attention.sm90.tiling import ranked_tilings
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Runner, Shaped
+from warpsmith.kernels.attention.checks import Window
+from warpsmith.kernels.attention.sm90.kernel import sm90_configs
+from warpsmith.kernels.attention.variant import Causal, Variant
+from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, Traced, run, trace
+
+QKV_OPERANDS = tuple(Operand(name, autocast=True) for name in "qkv")
 
 
-class Attention(Op[AttentionConfig]):
-    """The operator of `attention`. Its operands are `q`, `k`, `v` and the number `scale`.
+class Config(Hashable, Protocol):
+    """A hashable configuration of one of the forward kernels."""
 
-    A scale of 0 stands for head_dim ** -0.5.
-    """
+    def build(self) -> PrimFunc:
+        """The kernel, specialised on this configuration."""
 
-    name = "attention"
-    operands = (Operand("q"), Operand("k"), Operand("v"), Operand("scale", number=True))
+
+@dataclasses.dataclass(frozen=True)
+class Forward(Op[Config]):
+    """What the operators of the forward pass share. The fields are options of `attention`."""
+
+    causal: Causal = False
+    score_mod: Traced | None = None
+    mask_mod: Traced | None = None
+    return_lse: bool = False
+    batch_invariant: bool = False
+
     targets = ("sm_90a",)
 
-    def __init__(self, causal: bool = False) -> None:
-        self.causal = causal
+    def for_backward(self) -> Forward:
+        return dataclasses.replace(self, return_lse=True)
 
-    def infer(self, q: Shaped, k: Shaped, v: Shaped, scale: float) -> tuple[ArraySpec]:
-        checks.check_qkv(self.name, q, k, v)
-        if q.shape[3] not in (64, 128):
-            raise ArgumentError(f"attention: head_dim must be 64 or 128, not {q.shape[3]}")
+    def build(self, config: Config) -> PrimFunc:
+        return config.build()
+
+    def _outputs(self, q: Shaped, k: Shaped, lse_shape: tuple[int, ...]) -> tuple[ArraySpec, ...]:
         if 0 not in q.shape and 0 in k.shape:
             raise ArgumentError(
-                f"attention: 'k' has shape {k.shape}, and so no key for a query to see"
+                f"{self.name}: 'k' has shape {k.shape}, and so no key for a query to see"
             )
-        checks.check_numbers(self.name, scale, None, None, None)
-        return (ArraySpec(q.shape, q.dtype),)
+        out = ArraySpec(q.shape, q.dtype)
+        return (out, ArraySpec(lse_shape, "float32")) if self.return_lse else (out,)
 
-    def configs(
+    def _variant(self, *numbers: float | None) -> Variant:
+        """For the values of NUMBER_OPERANDS."""
+        softcap, left, right = (number is not None for number in numbers[1:])
+        variant = Variant(self.causal, softcap, left, right, lse=self.return_lse)
+        return variant._replace(score_mod=self.score_mod, mask_mod=self.mask_mod)
+
+    def _configs(
         self,
         device: DeviceInfo,
+        variant: Variant,
         q: ArrayInfo,
         k: ArrayInfo,
         v: ArrayInfo,
-        scale: float,
         out: ArrayInfo,
-    ) -> Iterator[AttentionConfig]:
+    ) -> Iterator[Config]:
         checks.check_rows(self.name, q=q, k=k, v=v, out=out)
-        _, heads, length, head_dim = q.shape
-        group = heads // k.shape[1]
-        # Short heads that share their keys can share a tile too, unless a mask tells them apart.
-        pack_gqa = (
-            group > 1
-            and length <= 64
-            and not self.causal
-            and (length == 1 or all(x.strides[1] == length * x.strides[2] for x in (q, out)))
-        )
-        for tiling in ranked_tilings(head_dim, length * group if pack_gqa else length):
-            yield AttentionConfig(q.dtype, head_dim, self.causal, tiling, device.num_sms, pack_gqa)
-
-    def build(self, config: AttentionConfig) -> PrimFunc:
-        return sm90_attention.specialize(config=config)
+        yield from sm90_configs(device, variant, q, k, out)
 
 
-_RUNNERS = {causal: Runner(Attention(causal)) for causal in (False, True)}
+class Attention(Forward):
+    """The operator of `attention`.
+
+    Its operands are `q`, `k`, `v`, the numbers `scale`, `softcap`, `window_left` and
+    `window_right`, and `kv_lengths`. A scale of 0 stands for head_dim ** -0.5, and the operands
+    after it may be None.
+    """
+
+    name = "attention"
+    operands = (*QKV_OPERANDS, *checks.NUMBER_OPERANDS, Operand("kv_lengths", optional=True))
+
+    def infer(self, q: Shaped, k: Shaped, v: Shaped, *rest: Any) -> tuple[ArraySpec, ...]:
+        *numbers, kv_lengths = rest
+        checks.check_qkv(self.name, q, k, v)
+        checks.check_numbers(self.name, *numbers)
+        checks.check_kv_lengths(self.name, kv_lengths, q.shape[0])
+        return self._outputs(q, k, q.shape[:3])
+
+    def configs(
+        self, device: DeviceInfo, q: ArrayInfo, k: ArrayInfo, v: ArrayInfo, *rest: Any
+    ) -> Iterator[Config]:
+        *numbers, kv_lengths, out = rest[:6]
+        variant = self._variant(*numbers)._replace(kv_lengths=kv_lengths is not None)
+        return self._configs(device, variant, q, k, v, out)
+
+
+class VarlenAttention(Forward):
+    """The operator of `varlen_attention`.
+
+    Its operands are those of `Attention`, with `cu_seqlens_q` and `cu_seqlens_k` in the place of
+    `kv_lengths`.
+    """
+
+    name = "varlen_attention"
+    operands = (
+        *QKV_OPERANDS,
+        *checks.NUMBER_OPERANDS,
+        Operand("cu_seqlens_q"),
+        Operand("cu_seqlens_k"),
+    )
+
+    def infer(self, q: Shaped, k: Shaped, v: Shaped, *rest: Any) -> tuple[ArraySpec, ...]:
+        checks.check_qkv(self.name, q, k, v, packed=True)
+        checks.check_numbers(self.name, *rest[:4])
+        checks.check_cu_seqlens(self.name, *rest[4:])
+        return self._outputs(q, k, (q.shape[1], q.shape[0]))
+
+    def configs(
+        self, device: DeviceInfo, q: ArrayInfo, k: ArrayInfo, v: ArrayInfo, *rest: Any
+    ) -> Iterator[Config]:
+        variant = self._variant(*rest[:4])._replace(packed=True, causal=bool(self.causal))
+        return self._configs(device, variant, q, k, v, rest[6])
+
+
+def traced_mods(
+    score_mod: Callable[..., Any] | Traced | None, mask_mod: Callable[..., Any] | Traced | None
+) -> tuple[Traced | None, Traced | None]:
+    """A caller's functions, as the fields of an operator."""
+    return (
+        trace(score_mod, "score_mod", "score, b, h, i, j"),
+        trace(mask_mod, "mask_mod", "b, h, i, j", mask=True),
+    )
 
 
 def attention(
     q: Any,
     k: Any,
     v: Any,
-    causal: bool = False,
+    causal: Causal = False,
     out: Any = None,
     emulate: str | None = None,
     *,
     scale: float | None = None,
+    window: Window | None = None,
+    softcap: float | None = None,
+    kv_lengths: Any = None,
+    score_mod: Callable[..., Any] | None = None,
+    mask_mod: Callable[..., Any] | None = None,
+    return_lse: bool = False,
+    batch_invariant: bool = False,
 ) -> Any:
-    """`softmax(q @ k.T * scale) @ v` for each head, on sm_90a. By default, scale = head_dim**-0.5.
+    """`softmax(q @ k.T * scale) @ v` for each head. By default, scale = head_dim ** -0.5.
 
-    The arrays are (batch, heads, length, head_dim), of bfloat16 or float16, with a head_dim of 64
-    or 128. Their rows are contiguous and start at multiples of 16 bytes; other strides are free.
-    `k` and `v` may have another length, and fewer heads: neighbouring heads of `q` then share one.
-    If `causal`, query i sees the keys 0 to i. The result goes to `out`, or to a new array of `q`'s
-    framework. With `emulate="sm_90a"`, NumPy arrays go through the emulator.
+    The arrays are (batch, heads, length, head_dim), of bfloat16 or float16, and head_dim is a
+    multiple of 8 up to 256. `k` and `v` may have another length, and fewer heads. With
+    `causal=True`, query i sees the keys 0 to i; "bottom_right" aligns the last query with the last
+    key. `window=(left, right)` keeps the keys that far from the diagonal, and `kv_lengths`, int32
+    on the device, gives each request's number of keys. A scaled score becomes
+    `softcap * tanh(score / softcap)`, and then `score_mod(score, b, h, i, j)`. `mask_mod(b, h, i,
+    j)` says which keys are visible. A query that sees no key gives zeros.
+
+    The result goes to `out`, or to a new array. `return_lse` adds each row's log-sum-exp. With
+    `batch_invariant`, a request's bits never depend on the rest of its batch.
     """
-    number = checks.number_operands("attention", scale, None, None)[0]
-    return _RUNNERS[bool(causal)](q, k, v, number, out=out, emulate=emulate)
+    causal = checks.checked_causal("attention", causal)
+    options = causal, *traced_mods(score_mod, mask_mod), bool(return_lse), bool(batch_invariant)
+    numbers = checks.number_operands("attention", scale, softcap, window)
+    return run(Attention, options, q, k, v, *numbers, kv_lengths, out=out, emulate=emulate)
+
+
+def varlen_attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    cu_seqlens_q: Any,
+    cu_seqlens_k: Any,
+    *,
+    causal: Causal = False,
+    out: Any = None,
+    emulate: str | None = None,
+    scale: float | None = None,
+    window: Window | None = None,
+    softcap: float | None = None,
+    score_mod: Callable[..., Any] | None = None,
+    mask_mod: Callable[..., Any] | None = None,
+    return_lse: bool = False,
+    batch_invariant: bool = False,
+) -> Any:
+    """`attention` for sequences that are packed end to end, in arrays of (tokens, heads, head_dim).
+
+    Sequence b has the queries from `cu_seqlens_q[b]` to `cu_seqlens_q[b + 1]`, and so for keys.
+    Both are int32 on the device. The diagonal of `causal` and `window` ends at a sequence's last
+    query and key. Tokens outside every sequence give zeros. The log-sum-exp is (heads, tokens).
+    """
+    causal = checks.checked_causal("varlen_attention", causal)
+    options = causal, *traced_mods(score_mod, mask_mod), bool(return_lse), bool(batch_invariant)
+    numbers = checks.number_operands("varlen_attention", scale, softcap, window)
+    operands = q, k, v, *numbers, cu_seqlens_q, cu_seqlens_k
+    return run(VarlenAttention, options, *operands, out=out, emulate=emulate)

@@ -30,11 +30,11 @@ class QueryBlocks:
         return clamp(self.args.cu_seqlens[0][batch], 0, self.args.Q.shape[2]) // self.tile_m + batch
 
     @T.func
-    def batch_of(self, number: Int) -> Expr:
-        """The last sequence whose `first` is at most `number`, or else sequence 0."""
+    def batch_of(self, number: Int, sequences: Int) -> Expr:
+        """The last of `sequences` whose `first` is at most `number`, or else sequence 0."""
         if not self.args.variant.packed:
             return number // self.per_sequence
-        low, high = T.int32(0), self.args.batches
+        low, high = T.int32(0), sequences
         while high - low > 1:
             middle = low + (high - low) // 2
             if self.first(middle) <= number:

@@ -42,6 +42,12 @@ class Variant(NamedTuple):
         return self.kv_lengths or self.packed
 
     @property
+    def may_hide_rows(self) -> bool:
+        """Whether a query may see no key at all."""
+        has_mod = self.score_mod is not None or self.mask_mod is not None
+        return self.bottom_right or self.window_left or self.device_lengths or has_mod
+
+    @property
     def positional(self) -> bool:
         """Whether a query's result depends on its index or its head's."""
         has_mod = self.score_mod is not None or self.mask_mod is not None

@@ -8,96 +8,100 @@ rotation (ping-pong), so that one's exponentials overlap another's MMAs.
 
 from __future__ import annotations
 
-import math
-
 from warpsmith import T, Tx
 from warpsmith.kernels.attention.sm90.epilogue import Epilogue
-from warpsmith.kernels.attention.sm90.loader import Loader
-from warpsmith.kernels.attention.sm90.scheduler import TileScheduler
+from warpsmith.kernels.attention.sm90.loader import KeyLoader, QueryLoader, ValueLoader
+from warpsmith.kernels.attention.sm90.masking import hide_band, hide_by_mask_mod, transform
 from warpsmith.kernels.attention.sm90.softmax import OnlineSoftmax, alloc_rows
+from warpsmith.kernels.attention.sm90.tile import Tile, TileQueue
+from warpsmith.kernels.attention.sm90.tiling import Tiling, mma_columns
+from warpsmith.kernels.parts.fragments import wgmma_accumulator
 from warpsmith.lang import PingPongBarrier
-from warpsmith.lang.types import Bool, Buffer, Expr, Int
+from warpsmith.lang.types import Bool, Expr, Int
 from warpsmith.layout import wgmma_fragment_layout
-
-
-def _fragments(operand: str, columns: Int, dtype: str) -> Buffer:
-    shape = 64, int(columns)
-    return T.alloc_local(shape, dtype, layout=wgmma_fragment_layout(operand, shape, dtype))
 
 
 @T.meta_class
 class Consumer:
-    """One warpgroup's Q, S, P and O, all in registers."""
+    """One warpgroup's S, P and O, in registers."""
 
     def __init__(
         self,
-        q: Loader,
-        k: Loader,
-        v: Loader,
+        tiling: Tiling,
+        queue: TileQueue,
+        loaders: tuple[QueryLoader, KeyLoader, ValueLoader],
         epilogue: Epilogue,
-        scheduler: TileScheduler,
-        scale: Expr,
     ) -> None:
-        self.q, self.k, self.v, self.epilogue, self.scheduler = q, k, v, epilogue, scheduler
-        self.queries = q.pipeline.consumer()
-        self.keys, self.values = k.pipeline.consumer(fence=False), v.pipeline.consumer(fence=False)
-        self.Q = _fragments("A", q.smem.shape[2], q.smem.dtype)
-        self.S = _fragments("D", k.rows, "float32")
-        self.P = T.alloc_cast_frag(self.S, q.smem.dtype)
-        self.O = _fragments("D", q.smem.shape[2], "float32")
+        self.tiling, self.queue, self.epilogue, self.args = tiling, queue, epilogue, queue.args
+        self.q, self.k, self.v = loaders
+        self.tiles = queue.pipeline.consumer()
+        self.queries = self.q.pipeline.consumer(fence=tiling.q_in_registers)
+        self.keys, self.values = (x.pipeline.consumer(fence=False) for x in (self.k, self.v))
+        self.tile, self.q_phase = Tile(self.args), T.local_scalar("int32")
+        self.warpgroup = T.bind(epilogue.warp_m // 4)
+        self.columns, dtype = mma_columns(int(self.args.head_dim)), self.args.dtype
+        if tiling.q_in_registers:
+            shape = 64, self.columns
+            self.Q = T.alloc_local(shape, dtype, layout=wgmma_fragment_layout("A", shape, dtype))
+        else:
+            self.Q = self.q.smem[self.warpgroup, :, 0 : self.columns]
+        self.S = wgmma_accumulator(64, tiling.tile_n)
+        self.P = T.alloc_cast_frag(self.S, dtype)
+        self.O = wgmma_accumulator(64, self.columns)
         # Named barrier 0 is the CTA's. Each warpgroup has one for ping-pong, and one for softmax.
-        warpgroup, count = epilogue.warpgroup, scheduler.tiling.consumers
-        self.top = 64 * warpgroup
-        self.ping_pong = PingPongBarrier(warpgroup, count)
-        self.softmax = OnlineSoftmax(self.S, scale, barrier=1 + count + warpgroup)
+        self.ping_pong = PingPongBarrier(self.warpgroup, tiling.consumers)
+        barrier = 1 + tiling.consumers + self.warpgroup
+        self.softmax = OnlineSoftmax(self.S, self.args.scores.factor, barrier)
 
     @T.inline
     def run(self) -> None:
         """Computes all of this CTA's tiles."""
-        wave = 0
-        query, head, batch = self.scheduler.coordinates(wave)
-        inverse_sum = alloc_rows(self.S)
+        tile, done, inverse_sum = self.tile, Tile(self.args), alloc_rows(self.S)
+        self.q_phase = 0
+        self.queue.take(tile, self.tiles)
+        if self.args.variant.packed and tile.blocks == 0:
+            T.thread_return()
         self.ping_pong.init()
-        self.first_block(query, None, False)
+        self.first_block(None, False)
         Tx.wg.cast(self.P, self.S)
         while True:
-            blocks = self.scheduler.kv_blocks(query)
-            for block in range(blocks - 2, -1, -1, unroll=False):
-                self.next_block(query, block, block < blocks - 2)
+            for step in range(1, tile.blocks, unroll=False):
+                self.next_block(step)
             self.softmax.finish(inverse_sum)
-            wave += 1
-            if not self.scheduler.has_tile(wave):
+            if self.args.variant.lse:
+                self.epilogue.store_lse(self.softmax.log_sum_exp(), tile)
+            done.assign(tile)
+            self.queue.take(tile, self.tiles)
+            if tile.blocks == 0:
                 break
-            next_query, next_head, next_batch = self.scheduler.coordinates(wave)
             with self.values.acquire() as v:
-                self.first_block(next_query, v.index, blocks > 1)
+                self.first_block(v.index, done.blocks > 1)
                 T.wgmma_wait()
             Tx.wg.cast(self.P, self.S)
-            self.epilogue.store(self.O, inverse_sum, query, head, batch)
-            query, head, batch = next_query, next_head, next_batch
+            self.epilogue.store(self.O, inverse_sum, done)
         with self.values.acquire() as v:
-            self.issue_pv(v.index, self.scheduler.kv_blocks(query) > 1)
+            self.issue_pv(v.index, done.blocks > 1)
             T.wgmma_wait()
-        self.epilogue.store(self.O, inverse_sum, query, head, batch)
+        self.epilogue.store(self.O, inverse_sum, done)
         self.epilogue.wait()
         self.ping_pong.drain()
 
     @T.inline
-    def first_block(self, query: Int, v_stage: Expr | None, accumulate: Bool) -> None:
+    def first_block(self, v_stage: Expr | None, accumulate: Bool) -> None:
         """The softmax of a tile's first block, overlapped with the last tile's final P @ V."""
-        with self.queries.acquire():  # Q moves to registers, which frees its only stage.
-            Tx.wg.copy(self.Q, self.q.smem[0, self.top : self.top + 64])
-        self.mma(v_stage, accumulate)
-        self.mask(query, self.scheduler.kv_blocks(query) - 1)
+        self.q.pipeline.full.wait(self.warpgroup, self.q_phase)
+        self.q_phase ^= 1
+        if self.tiling.q_in_registers:
+            Tx.wg.copy(self.Q, self.q.smem[self.warpgroup, :, 0 : self.columns])
+            self.queries.release(self.warpgroup)
+        self.scores(0, v_stage, accumulate, may_cross=True)
         self.softmax.first_block()
 
     @T.inline
-    def next_block(self, query: Int, block: Int, accumulate: Bool) -> None:
+    def next_block(self, step: Int) -> None:
         """The softmax of a later block, overlapped with the previous block's P @ V."""
         with self.values.acquire() as v:
-            self.mma(v.index, accumulate)
-            if self.scheduler.causal and self.k.rows < self.q.rows:  # The diagonal crosses two.
-                self.mask(query, block)
+            self.scores(step, v.index, step > 1, self._band_crosses_later_blocks())
             self.softmax.next_block()
             # A wait in each arm keeps the assembler from hoisting one above the exponentials.
             if self.softmax.needs_rescale:
@@ -107,37 +111,39 @@ class Consumer:
         Tx.wg.cast(self.P, self.S)
 
     @T.inline
-    def mma(self, v_stage: Expr | None, accumulate: Bool) -> None:
-        """Computes S = Q @ K.T for the next block. With a stage of V, P @ V is left in flight."""
+    def scores(self, step: Int, v_stage: Expr | None, accumulate: Bool, may_cross: bool) -> None:
+        """Computes S for a tile's next block. With a stage of V, P @ V is left in flight."""
+        tile, has_mask_mod = self.tile, T.meta_var(self.args.mask_mod is not None)
+        block, crossed = tile.last_block - step, 0
         with self.keys.acquire() as k:
             self.ping_pong.wait()
-            Tx.wg.gemm_async(self.S, self.Q, self.k.smem[k.index])
+            Tx.wg.gemm_async(self.S, self.Q, self.k.smem[k.index, :, 0 : self.columns])
             T.wgmma_commit()
             if v_stage is not None:
                 self.issue_pv(v_stage, accumulate)
             self.ping_pong.arrive()
+            if has_mask_mod:
+                block, crossed = self.k.labels[k.index, 0], self.k.labels[k.index, 1]
             T.wgmma_wait(int(v_stage is not None))
+        if not self.tiling.q_in_registers and step == tile.blocks - 1:
+            self.queries.release(self.warpgroup)
+        query, key = tile.query + 64 * self.warpgroup, block * self.tiling.tile_n
+        if not self.args.scores.is_identity:
+            transform(self.S, tile, query, key)
+        if has_mask_mod and crossed != 0:
+            hide_by_mask_mod(self.S, tile, query, key)
+        top = tile.query + 16 * self.epilogue.warp_m
+        if may_cross and tile.sequence.mask.crosses(top, 16, key, self.tiling.tile_n):
+            hide_band(self.S, tile, query, key)
 
     @T.inline
     def issue_pv(self, stage: Expr, accumulate: Bool) -> None:
         """Starts O = P @ V, or O += P @ V if `accumulate`."""
-        Tx.wg.gemm_async(self.O, self.P, self.v.smem[stage], transB=True, accum=accumulate)
+        V = self.v.smem[stage, :, 0 : self.columns]
+        Tx.wg.gemm_async(self.O, self.P, V, transB=True, accum=accumulate)
         T.wgmma_commit()
 
-    @T.inline
-    def mask(self, query: Int, block: Int) -> None:
-        """Hides the keys that lie past the end of K or, if causal, after their query."""
-        key, top = block * self.k.rows, query + self.top
-        visible = T.meta_var(self.scheduler.visible_keys)
-        if visible(top + self.epilogue.top) < key + self.k.rows:
-            # Counted from the thread's first column, each `j` is a constant.
-            first = T.lane_id([32]) % 4 * 2
-            end = alloc_rows(self.S, "int32")
-            Tx.wg.fill(end, lambda i, _: visible(top + i) - key - first)
-            Tx.wg.map(
-                self.S,
-                lambda s, j, end: T.Select(j < end, s, -math.inf),
-                self.S,
-                lambda _, j: j - first,
-                end,
-            )
+    def _band_crosses_later_blocks(self) -> bool:
+        variant, tiling = self.args.variant, self.tiling
+        is_aligned = variant.causal and not variant.bottom_right and tiling.tile_n == tiling.tile_m
+        return variant.window_left or (variant.bounded_right and not is_aligned)

@@ -1,101 +1,148 @@
 """The attention kernel for sm_90a: persistent and warp-specialised.
 
-Three producer warps load Q, K and V by TMA. Each consumer warpgroup takes 64 of a tile's queries
-through the blocks of keys, from the last to the first, since only the last need masks.
+One warp schedules tiles, and three load Q, K and V by TMA. Each consumer warpgroup takes 64 of a
+tile's queries through the blocks of keys, from the last to the first, which seldom need masks.
 """
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from warpsmith import T
+from warpsmith import PrimFunc, T
+from warpsmith.kernels.attention.args import AttentionArgs
+from warpsmith.kernels.attention.checks import MAX_LENGTH
 from warpsmith.kernels.attention.sm90.consumer import Consumer
 from warpsmith.kernels.attention.sm90.epilogue import Epilogue
-from warpsmith.kernels.attention.sm90.loader import Loader
+from warpsmith.kernels.attention.sm90.loader import KeyLoader, QueryLoader, ValueLoader
 from warpsmith.kernels.attention.sm90.scheduler import TileScheduler
-from warpsmith.kernels.attention.sm90.tiling import Tiling
-from warpsmith.lang import WarpgroupRole
+from warpsmith.kernels.attention.sm90.tile import TileQueue
+from warpsmith.kernels.attention.sm90.tiling import Tiling, ranked_tilings
+from warpsmith.kernels.attention.variant import Variant
+from warpsmith.lang import MBarrier, WarpgroupRole
 from warpsmith.lang.types import Buffer, Expr, Int
+from warpsmith.ops import ArrayInfo, DeviceInfo
 
 
-class AttentionConfig(NamedTuple):
+class Sm90Config(NamedTuple):
     """Everything that the kernel is specialised on."""
 
+    variant: Variant
     dtype: str
     head_dim: int
-    causal: bool
     tiling: Tiling
     num_sms: int
     pack_gqa: bool = False  # The heads of Q that share their keys are treated as one long head.
 
-
-def match_heads(handle: Expr, shape: tuple[Int, ...], dtype: str) -> Buffer:
-    """A (batch, heads, length, head_dim) array with contiguous rows."""
-    strides = T.int64(), T.int64(), T.int64(), 1
-    return T.match_buffer(handle, shape, dtype, strides=strides, align=16)
+    def build(self) -> PrimFunc:
+        return sm90_attention.specialize(config=self, **self.variant.absent())
 
 
+def sm90_configs(
+    device: DeviceInfo, variant: Variant, q: ArrayInfo, k: ArrayInfo, out: ArrayInfo
+) -> Iterator[Sm90Config]:
+    """Best first. No choice depends on the batch, so neither do a request's bits."""
+    head_dim, length, pack_gqa = q.shape[-1], None, False
+    if not variant.packed:
+        length, group = q.shape[2], q.shape[1] // k.shape[1]
+        # Short heads that share their keys can share a tile too, unless their position matters.
+        evenly = length == 1 or all(x.strides[1] == length * x.strides[2] for x in (q, out))
+        if group > 1 and length <= 64 and evenly and not variant.positional:
+            length, pack_gqa = length * group, True
+    for tiling in ranked_tilings(head_dim, length):
+        yield Sm90Config(variant, q.dtype, head_dim, tiling, device.num_sms, pack_gqa)
+
+
+@T.func
 def pack_heads(X: Buffer, kv_heads: Int) -> Buffer:
-    """X with the heads that share their keys joined into one. Its rows must be evenly spaced."""
-    (batches, heads, length, head_dim), (batch, head, row, _) = X.shape, X.strides
-    group = heads // kv_heads
-    shape = (batches, kv_heads, group * length, head_dim)
+    """X with the heads that share their keys joined into one."""
+    (batches, heads, length, head_dim), (batch, head, row, _) = T.meta_var((X.shape, X.strides))
+    head_stride, row_stride = X.strides[1:3]
+    assert length == 1 or head_stride == length * row_stride, "rows are evenly spaced"
+    group = T.meta_var(heads // kv_heads)
+    assert T.int64(group) * length <= MAX_LENGTH, "a joined head has at most 2**29 rows"
+    shape = (batches, kv_heads, T.bind(group * length), head_dim)
     strides = (batch, group * head, T.Select(length == 1, head, row), 1)
     return T.decl_buffer(shape, X.dtype, X.data, strides, layout=None)
 
 
+def match_outputs(
+    args: AttentionArgs, out: Expr, lse: Expr | None, pack_gqa: bool
+) -> tuple[Buffer, Buffer | None]:
+    """With `pack_gqa`, these and `args` get one long head of Q for each head of K."""
+    Out, Lse = args.match(out, args.Q.shape), None if lse is None else args.match_lse(lse)
+    if not pack_gqa:
+        return Out, Lse
+    args.Q, args.group = pack_heads(args.Q, args.kv_heads), T.int32(1)
+    return pack_heads(Out, args.kv_heads), None if Lse is None else Lse.view(*args.Q.shape[:3])
+
+
 @T.jit
 def sm90_attention(
-    q: T.handle, k: T.handle, v: T.handle, scale: T.float64, out: T.handle, *, config: T.constexpr
+    q: T.handle,
+    k: T.handle,
+    v: T.handle,
+    scale: T.float64,
+    softcap: T.Optional(T.float64),
+    window_left: T.Optional(T.float64),
+    window_right: T.Optional(T.float64),
+    kv_lengths: T.Optional(T.handle),
+    cu_seqlens_q: T.Optional(T.handle),
+    cu_seqlens_k: T.Optional(T.handle),
+    out: T.handle,
+    lse: T.Optional(T.handle),
+    *,
+    config: T.constexpr,
 ) -> None:
-    """O = softmax(Q @ K.T * scale) @ V, where a scale of 0 stands for head_dim ** -0.5."""
-    dtype, head_dim, causal, tiling, num_sms, pack_gqa = T.meta_var(config)
-    batches, heads, kv_heads, length, kv_length = (T.int32() for _ in range(5))
-    queries = match_heads(q, (batches, heads, length, head_dim), dtype)
-    K = match_heads(k, (batches, kv_heads, kv_length, head_dim), dtype)
-    V = match_heads(v, (batches, kv_heads, kv_length, head_dim), dtype)
-    outputs = match_heads(out, (batches, heads, length, head_dim), dtype)
-    assert kv_length != 0 and kv_heads != 0 and heads % kv_heads == 0, "each query needs keys"
-    assert scale == 0 or 1e-38 <= scale <= 1e38, "scale is 0, or from 1e-38 to 1e38"
-    if pack_gqa:
-        for X in T.static((queries, outputs)):
-            head_stride, row_stride = X.strides[1:3]
-            assert length == 1 or head_stride == length * row_stride, "rows are evenly spaced"
-    Q, O = (pack_heads(X, kv_heads) if pack_gqa else X for X in (queries, outputs))
-    group: T.let = Q.shape[1] // kv_heads
-    scale_log2: T.let = T.float32(T.Select(scale == 0, head_dim**-0.5, scale) * math.log2(math.e))
-    all_heads: T.let = batches * Q.shape[1]
-    tiles: T.let = all_heads * T.ceildiv(Q.shape[2], tiling.tile_m)
-    ctas: T.let = T.min(tiles, num_sms)
-    # As few heads as give every CTA two tiles or more.
-    raster_group: T.let = T.ceildiv(all_heads, T.max(tiles // T.max(2 * ctas, 1), 1))
+    """Takes the operands and outputs of `Attention` or `VarlenAttention`."""
+    variant, dtype, head_dim, tiling, num_sms, pack_gqa = T.meta_var(config)
+    numbers = scale, softcap, window_left, window_right
+    lengths = kv_lengths, cu_seqlens_q, cu_seqlens_k
+    args = AttentionArgs(variant, dtype, head_dim, (q, k, v), numbers, lengths)
+    Out, Lse = match_outputs(args, out, lse, pack_gqa)
+    scheduler = TileScheduler(args, tiling, num_sms)
 
-    T.device_entry()
-    # The consumers' main loop places its own wait, and was tuned with the others left free.
-    T.launch_options(min_blocks_per_sm=1, movable_wgmma_waits=True)
-    cta = T.cta_id([ctas])
-    warpgroup = T.warpgroup_id([1 + tiling.consumers])
-    warp = T.warp_id_in_wg([4])
-    T.lane_id([32])
+    with T.launch():
+        # The consumers' main loop places its own wait, and was tuned with the others left free.
+        T.launch_options(
+            min_blocks_per_sm=1,
+            movable_wgmma_waits=tiling.knob("movable", True),
+            programmatic=tiling.knob("pdl", True),
+        )
+        cta = T.cta_id([scheduler.order.ctas])
+        warpgroup = T.warpgroup_id([1 + tiling.consumers])
+        warp, lane = T.warp_id_in_wg([4]), T.lane_id([32])
 
-    pool = T.SMEMPool()
-    epilogue = Epilogue(pool, O, tiling.consumers, warpgroup - 1, warp)
-    q_loader = Loader(pool, Q, tiling.tile_m, 1, 4 * tiling.consumers)
-    k_loader = Loader(pool, K, tiling.tile_n, tiling.stages, 4 * tiling.consumers)
-    v_loader = Loader(pool, V, tiling.tile_n, tiling.stages, 4 * tiling.consumers)
-    pool.commit()
-    scheduler = TileScheduler(Q, K, tiling, causal, raster_group, cta, ctas)
-    T.ptx["fence.mbarrier_init.release.cluster"]()
-    T.cuda.cta_sync()
+        pool = T.SMEMPool()
+        small = T.SMEMPool(pool.alloc((1024,), "uint8").data)
+        queue = TileQueue(small, args, 3 + 4 * tiling.consumers)
+        demand = MBarrier(small, 1) if scheduler.is_dynamic else None
+        if demand is not None:
+            demand.init(1)
+        q_loader = QueryLoader(pool, small, args.Q, tiling)
+        k_loader = KeyLoader(pool, small, args.K, tiling, scheduler.block_mask, lane, demand)
+        v_loader = ValueLoader(pool, small, args.V, tiling, scheduler.block_mask, lane)
+        epilogue = Epilogue(pool, Out, Lse, tiling, (warpgroup - 1) * 4 + warp)
+        pool.commit()
+        T.ptx["fence.mbarrier_init.release.cluster"]()
+        T.cuda.cta_sync()
+        if tiling.knob("pdl", True):
+            T.ptx.griddepcontrol.wait()
+            T.ptx.griddepcontrol.launch_dependents()
 
-    with WarpgroupRole(warpgroup, 0, regs=tiling.registers[0]):
-        if T.cuda.elect_sync() != 0:
+        with WarpgroupRole(warpgroup, 0, regs=tiling.registers[0]):
             if warp == 0:
-                q_loader.load_queries(scheduler)
+                sequences = args.count_sequences()
+                scheduler.run(queue, demand, sequences, cta, lane)
+                if variant.packed:
+                    epilogue.clear_unused(args.used_queries(sequences), cta, scheduler.order.ctas)
             elif warp == 1:
-                k_loader.load_keys(scheduler, group)
+                q_loader.run(queue)
             elif warp == 2:
-                v_loader.load_keys(scheduler, group)
-    with WarpgroupRole(warpgroup, (1, 1 + tiling.consumers), tiling.registers[1], increase=True):
-        Consumer(q_loader, k_loader, v_loader, epilogue, scheduler, scale_log2).run()
+                k_loader.run(queue)
+            else:
+                v_loader.run(queue)
+        consumers = T.meta_var((1, 1 + tiling.consumers))
+        with WarpgroupRole(warpgroup, consumers, regs=tiling.registers[1], increase=True):
+            consumer = Consumer(tiling, queue, (q_loader, k_loader, v_loader), epilogue)
+            consumer.run()

@@ -3,62 +3,139 @@
 from __future__ import annotations
 
 from warpsmith import T
+from warpsmith.kernels.attention.args import AttentionArgs
+from warpsmith.kernels.attention.block_mask import HIDDEN, BlockMask
+from warpsmith.kernels.attention.query_blocks import QueryBlocks
+from warpsmith.kernels.attention.sm90.tile import Tile, TileQueue
 from warpsmith.kernels.attention.sm90.tiling import Tiling
-from warpsmith.lang.types import Buffer, Expr, Int
+from warpsmith.lang import MBarrier
+from warpsmith.lang.types import Expr, Int
+
+
+class TileOrder:
+    """Puts the tiles of all heads in one order. Make it on the host.
+
+    The order goes through a group of heads at a time, so that the running CTAs find their keys in
+    L2. Causal tiles differ in length, so a group's tiles are sorted by it: falling in the last
+    group, rising in the one before, and so on. Packed sequences are ordered one by one.
+    """
+
+    def __init__(self, args: AttentionArgs, tile_m: int, num_sms: int) -> None:
+        self.args, self.blocks = args, QueryBlocks(args, tile_m)
+        self.heads = args.Q.shape[1]
+        self.count = T.bind(self.blocks.count * self.heads)
+        self.ctas = T.bind(T.max(T.min(self.count, num_sms), 1))
+        if not args.variant.packed:
+            self.all_heads = T.bind(args.batches * self.heads)
+            self.group = T.bind(self._group(self.all_heads, self.blocks.per_sequence))
+
+    def coordinates(self, position: Int, sequences: Int) -> tuple[Expr, Expr, Expr]:
+        """The batch, head and block of queries at a position. The block may not exist."""
+        if not self.args.variant.packed:
+            head, block = _sorted(position, self.all_heads, self.blocks.per_sequence, self.group)
+            return (*_divmod(head, self.heads), block)
+        batch = self.blocks.batch_of(_divmod(position, self.heads)[0], sequences)
+        first = T.bind(self.blocks.first(batch))
+        per_head = T.bind(T.max(self.blocks.first(batch + 1) - first, 1))
+        within = T.bind(position - first * self.heads)
+        exists = (batch < sequences) & (within >= 0) & (within < per_head * self.heads)
+        group = T.bind(self._group(self.heads, per_head))
+        head, block = _sorted(T.Select(exists, within, 0), self.heads, per_head, group)
+        return batch, head, T.Select(exists, block, self.blocks.count)
+
+    def _group(self, heads: Int, per_head: Int) -> Int:
+        if not self.args.variant.bounded_right and self.args.variant.mask_mod is None:
+            return 1
+        # As few heads as give every CTA two tiles or more.
+        groups = T.max(_divmod(heads * per_head, 2 * self.ctas)[0], 1)
+        return T.max(_divmod(heads + groups - 1, groups)[0], 1)
+
+
+def _divmod(x: Int, y: Int) -> tuple[Expr, Expr]:
+    """Unsigned, since that makes division cheaper."""
+    quotient = T.bind(T.int32(T.uint32(x) // T.uint32(y)))
+    return quotient, T.bind(x - quotient * y)
+
+
+def _sorted(position: Int, heads: Int, per_head: Int, group: Int) -> tuple[Expr, Expr]:
+    index, within = _divmod(position, group * per_head)
+    step, head = _divmod(within, T.min(group, heads - index * group))
+    is_falling = (_divmod(heads - 1, group)[0] - index) & 1 == 0
+    return index * group + head, T.Select(is_falling, per_head - 1 - step, step)
 
 
 @T.meta_class
 class TileScheduler:
-    """Puts the tiles of all heads in one order, and gives each CTA one tile in each wave.
+    """One warp finds this CTA's tiles, and puts them in a queue. Make it on the host.
 
-    The order goes through `raster_group` heads at a time, so that the running CTAs find their keys
-    in L2. Causal tiles differ in length, so a group's tiles are sorted by it: falling in the last
-    group, rising in the one before, and so on. Waves are assigned to the CTAs forwards and
-    backwards in turn, which then gives every CTA nearly the same total.
+    Where the host knows the lengths, waves of tiles go to the CTAs forwards and backwards in turn,
+    which gives every CTA nearly the same total. Otherwise each CTA claims the next tile from a
+    counter when its own work is nearly done.
     """
 
-    def __init__(
-        self,
-        Q: Buffer,
-        K: Buffer,
-        tiling: Tiling,
-        causal: bool,
-        raster_group: Int,
-        cta: Expr,
-        ctas: Expr,
+    def __init__(self, args: AttentionArgs, tiling: Tiling, num_sms: int) -> None:
+        self.args, self.tiling = args, tiling
+        self.order = TileOrder(args, tiling.tile_m, num_sms)
+        has_mask_mod = args.variant.mask_mod is not None
+        self.is_dynamic = tiling.knob("dynamic", args.variant.device_lengths or has_mask_mod)
+        self.Claimed = T.workspace((1,), "int32", zeroed=True) if self.is_dynamic else None
+        self.block_mask = (
+            BlockMask(args, tiling.tile_m, tiling.tile_n, programmatic=True)
+            if has_mask_mod
+            else None
+        )
+
+    @T.inline
+    def run(
+        self, queue: TileQueue, demand: MBarrier, sequences: Int, cta: Expr, lane: Expr
     ) -> None:
-        self.tiling, self.causal, self.kv_length = tiling, causal, K.shape[2]
-        # Unsigned, since that makes division cheaper.
-        self.raster_group = T.uint32(raster_group if causal else 1)
-        self.cta, self.ctas = T.uint32(cta), T.uint32(ctas)
-        self.heads = T.uint32(Q.shape[1])
-        self.all_heads = T.uint32(Q.shape[0]) * self.heads
-        self.per_head = T.uint32(T.ceildiv(Q.shape[2], tiling.tile_m))
+        """Ends with a tile of no blocks. A phase of `demand` ends when another tile is needed."""
+        producer = queue.pipeline.producer("warp", fence=False)
+        tile = Tile(self.args)
+        for field in T.static(tile.fields()):
+            T.store(field, 0)
+        position, wave, phase = cta, 0, 0
+        while position < self.order.count:
+            self._describe(tile, *self.order.coordinates(position, sequences), lane)
+            if not self.args.variant.packed or tile.query < tile.q_length:
+                queue.put(tile, producer, lane)
+                if self.is_dynamic:
+                    demand.wait(0, phase)
+                    phase ^= 1
+            wave += 1
+            position = self._position(wave, cta, lane)
+        tile.blocks = 0
+        queue.put(tile, producer, lane)
 
-    def has_tile(self, wave: Int) -> Expr:
-        """Whether this CTA has a tile in a wave."""
-        return self._position(wave) < self.all_heads * self.per_head
+    @T.func
+    def _position(self, wave: Int, cta: Expr, lane: Expr) -> Expr:
+        ctas: T.let = self.order.ctas
+        if self.Claimed is None:
+            return wave * ctas + T.Select(wave & 1 == 0, cta, ctas - 1 - cta)
+        claimed = 0
+        if lane == 0:
+            claimed = T.cuda.atomic_add(self.Claimed.ptr_to([0]), 1)
+        return ctas + T.cuda._shfl_sync(-1, claimed, 0)
 
-    def coordinates(self, wave: Int) -> tuple[Expr, Expr, Expr]:
-        """That tile's first query, head and batch."""
-        position, group_tiles = self._position(wave), self.raster_group * self.per_head
-        group, within = position // group_tiles, position % group_tiles
-        head, tile = group * self.raster_group, within
-        if self.causal:
-            width = T.min(self.raster_group, self.all_heads - head)
-            falling = ((self.all_heads - 1) // self.raster_group - group) & 1 == 0
-            head += within % width
-            tile = T.Select(falling, self.per_head - 1 - within // width, within // width)
-        query = T.int32(tile) * self.tiling.tile_m
-        return query, T.int32(head % self.heads), T.int32(head // self.heads)
-
-    def visible_keys(self, query: Int) -> Expr:
-        """How many keys a query sees."""
-        return T.min(query + 1, self.kv_length) if self.causal else self.kv_length
-
-    def kv_blocks(self, query: Int) -> Expr:
-        """How many blocks of keys the tile from `query` on sees."""
-        return T.ceildiv(self.visible_keys(query + self.tiling.tile_m - 1), self.tiling.tile_n)
-
-    def _position(self, wave: Int) -> Expr:
-        return wave * self.ctas + T.Select(wave & 1 == 0, self.cta, self.ctas - 1 - self.cta)
+    @T.inline
+    def _describe(self, tile: Tile, batch: Int, head: Int, q_block: Int, lane: Expr) -> None:
+        """A tile that sees no key gets block 0, which its mask then hides."""
+        tile.batch, tile.head = batch, head
+        _, tile.q_start, tile.kv_start, mask = self.args.sequence(tile.batch)
+        tile.q_length, tile.kv_length = mask.q_length, mask.kv_length
+        tile.query = (
+            T.min(q_block, T.ceildiv(mask.q_length, self.tiling.tile_m)) * self.tiling.tile_m
+        )
+        first, end = mask.key_blocks(tile.query, self.tiling.tile_m, self.tiling.tile_n)
+        tile.first_block, tile.last_block = first, T.max(end - 1, 0)
+        if self.block_mask is None:
+            tile.blocks = tile.last_block - first + 1
+        else:
+            shown = 0
+            for start in range(first, end, 32, unroll=False):
+                states = self.block_mask.row(tile.batch, tile.head, q_block)
+                is_shown = start + lane < end and states[start + lane] != HIDDEN
+                shown += T.int32(T.popcount(T.cuda.ballot_sync(-1, is_shown)))
+            tile.blocks = T.max(shown, 1)
+            if shown == 0:
+                tile.last_block = first - 1

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from warpsmith import T, Tx
 from warpsmith.lang.types import Buffer, Expr, Int
 
+LN_2 = math.log(2)
 # P may grow to 2 ** HEADROOM before a row is rescaled, which float16 holds with ease.
 HEADROOM = 8.0
 # A shift stays below 2 ** SHIFT_BITS, where rounding it to float32 is off by at most HEADROOM.
@@ -73,9 +76,21 @@ class OnlineSoftmax:
 
     @T.inline
     def finish(self, inverse_sum: Buffer) -> None:
-        """Gives the reciprocal of each row's sum, by which its output is to be multiplied."""
+        """Gives the reciprocal of each row's sum, or 0 if the row has no visible key."""
         Tx.wg.sum(self.row_sum, self.row_sum, thread_reduce=True)
-        Tx.wg.map(inverse_sum, T.cuda.rcp_approx, self.row_sum)
+        Tx.wg.map(inverse_sum, lambda x: T.Select(x == 0, 0.0, T.cuda.rcp_approx(x)), self.row_sum)
+
+    def log_sum_exp(self) -> Buffer:
+        """Each row's, in natural logarithms, after `finish`."""
+
+        def of_row(total: Expr, row_scale: Expr, shift: Expr) -> Expr:
+            peak = shift * T.cuda.rcp_approx(row_scale)  # exact, if the row has its own scale
+            whole = T.Select(row_scale == self.scale, shift * LN_2, peak * (self.scale * LN_2))
+            return T.log(total) + whole
+
+        lse = alloc_rows(self.S)
+        Tx.wg.map(lse, of_row, self.row_sum, self.row_scale, self.shift)
+        return lse
 
     @T.func
     def _update_shift(self, row: Int, row_max: Buffer, row_scale: Buffer, shift: Buffer) -> Expr:
