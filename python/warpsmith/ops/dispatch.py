@@ -28,14 +28,14 @@ def run(
         return dynamo.call(kind, options, operands, out, emulate)
     runner = runner_for(kind, options)
     captured = tensors_of(options) if runner.reads_tensors else ()
-    if torch is not None and _needs_dispatcher(torch, (*operands, out, *captured)):
+    if torch is not None and _needs_dispatcher(torch, kind, (*operands, out, *captured)):
         from warpsmith.ops.pytorch import calls
 
         return calls.call(kind, options, operands, out, emulate)
     return runner.call(operands, out, emulate, captured)
 
 
-def _needs_dispatcher(torch: Any, arguments: tuple[Any, ...]) -> bool:
+def _needs_dispatcher(torch: Any, op: type[Op[Any]], arguments: tuple[Any, ...]) -> bool:
     """PyTorch's dispatcher costs more than a whole launch, so a plain call goes around it."""
     tensor, state = torch.Tensor, torch._C
     if not isinstance(arguments[0], tensor):
@@ -47,9 +47,9 @@ def _needs_dispatcher(torch: Any, arguments: tuple[Any, ...]) -> bool:
                 return True
         elif x is not None and kind is not float and isinstance(x, tensor):
             return True
-    return bool(
-        state._len_torch_dispatch_stack()
-        or state._is_any_autocast_enabled()
-        or state._is_tracing()
-        or arguments[0].is_meta
-    )
+    if state._is_any_autocast_enabled():
+        dtype = torch.get_autocast_dtype("cuda" if arguments[0].is_cuda else "cpu")
+        for operand, x in zip(op.operands, arguments, strict=False):
+            if operand.autocast and getattr(x, "dtype", dtype) != dtype:
+                return True
+    return bool(state._len_torch_dispatch_stack() or state._is_tracing() or arguments[0].is_meta)

@@ -12,7 +12,18 @@ from warpsmith.kernels.attention import checks
 from warpsmith.kernels.attention.checks import Window
 from warpsmith.kernels.attention.sm90.kernel import sm90_configs
 from warpsmith.kernels.attention.variant import Causal, Variant
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, Traced, run, trace
+from warpsmith.ops import (
+    ArrayInfo,
+    ArraySpec,
+    DeviceInfo,
+    Op,
+    Operand,
+    Shaped,
+    Split,
+    Traced,
+    run,
+    trace,
+)
 
 QKV_OPERANDS = tuple(Operand(name, autocast=True) for name in "qkv")
 
@@ -41,6 +52,20 @@ class Forward(Op[Config]):
 
     def build(self, config: Config) -> PrimFunc:
         return config.build()
+
+    def splits(self, q: Shaped, k: Shaped, *_: Any) -> Iterator[Split]:
+        """By requests or by heads, unless a function would then get the index in the shard."""
+        names = [operand.name for operand in self.operands]
+        is_packed, is_paged = "cu_seqlens_q" in names, "page_table" in names
+        # The arguments of score_mod begin with the score.
+        mods = [(self.score_mod, 1), (self.mask_mod, 0)]
+        uses_b, uses_h = (any(f and f.uses(first + i) for f, first in mods) for i in (0, 1))
+        if not uses_b and not is_packed:
+            yield Split(dict.fromkeys(("q", "k", "v", "kv_lengths", "page_table"), 0), (0, 0))
+        if not uses_h:
+            axis = 2 if is_paged else 1
+            keys = {} if k.shape[axis] == 1 else dict.fromkeys(names[1:3], axis)
+            yield Split({"q": 1, **keys}, (1, 0 if is_packed else 1))
 
     def _outputs(self, q: Shaped, k: Shaped, lse_shape: tuple[int, ...]) -> tuple[ArraySpec, ...]:
         if 0 not in q.shape and 0 in k.shape:
