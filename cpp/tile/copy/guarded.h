@@ -21,9 +21,11 @@ struct GuardedCopy {
     // many.
     std::optional<size_t> row_dim;
     size_t row_rank = 0;
-    // The elements that one access may move, the most first. Those up to `aligned` need no test.
+    // The elements that one access may move, the most first. Those up to `aligned` are as aligned
+    // as the buffer's data, which needs no test if it is trusted.
     std::vector<int64_t> widths;
     int64_t aligned = 1;
+    bool is_trusted = false;
 
     const std::string& name() const { return region.buffer->name; }
     Space space() const { return region.buffer->space(); }
@@ -50,6 +52,7 @@ struct GuardedCopy {
   Point origin;                // What the calling thread adds to each point.
   std::vector<size_t> ragged;  // Dimensions along which the loops pass the region's edge.
   Expr takes_part;
+  bool splits_vectors = true;  // The edge of a region or of a buffer may lie inside one.
 
   // Everything is read, and the group meets at `barrier` if there is one, before any write.
   bool deferred = false;

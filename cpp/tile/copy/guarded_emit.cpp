@@ -15,6 +15,7 @@ namespace {
 
 using Side = GuardedCopy::Side;
 using Exprs = std::vector<Expr>;
+using Widths = std::span<const int64_t>;
 using namespace dtypes;
 
 constexpr int64_t kRegisterBatch = 8;
@@ -75,25 +76,59 @@ class Vector {
     }
   }
 
-  void read() { read(plan_.src.widths); }
+  // Makes room for what `load` reads.
+  void begin_read() {
+    bool in_registers = plan_.src.space() == Space::local;
+    Exprs others;
+    for (int64_t e = 0; e < plan_.vector; ++e) {
+      Expr value = element(plan_.src, e);
+      Expr zero = plan_.dtype().is_bool() ? make_bool(false)
+                                          : reinterpret(make_int(0, bits_dtype()), plan_.dtype());
+      Expr other = plan_.other ? at_coordinate(plan_.other, coordinate(e)) : zero;
+      if (other->effect != Effect::none) other = if_then_else(is_real(e), other, zero);
+      others.push_back(other);
+      values_.push_back(in_registers && !plan_.other ? value
+                                                     : if_then_else(is_taken(e), value, other));
+    }
+    words_ = packed(values_);
+    if (in_registers) return;
+    singly_ = words_;
+    others_ = packed(others);
+    for (Expr& word : words_) word = b_.scalar("staged", word_dtype());
+    for (int64_t e = 0; e < plan_.vector; ++e) {
+      Expr bits = cast(words_[e / per_word()] >> e % per_word() * plan_.bits(), bits_dtype());
+      values_[e] = plan_.dtype().is_bool() ? ne(bits, 0) : reinterpret(bits, plan_.dtype());
+    }
+  }
 
-  void write() {
-    Expr whole =
-        plan_.other ? logical_and(is_written(0), is_written(plan_.vector - 1)) : is_whole();
+  // Whether `side` is moved at its first width, if at all.
+  Expr is_usual(const Side& side) const {
+    Expr aligned = is_aligned(side, side.widths[0]);
+    return is_all_or_nothing() ? aligned : logical_and(is_whole(side), aligned);
+  }
+
+  // Reads or writes `side`, in the first of `widths` that fits. With `is_usual`, the first does.
+  void move(const Side& side, Widths widths, bool is_usual) {
+    bool loads = &side == &plan_.src;
     auto by_vector = [&](int64_t e, int64_t width) {
-      Expr to = pointer(plan_.dst, e, width);
-      if (plan_.reduce.empty())
-        return access(b_, false, plan_.dst.space(), "", to, words_of(e, width));
-      combine_vector(b_, plan_.dtype(), to, words_of(e, width));
+      Expr at = pointer(side, e, width);
+      if (loads || plan_.reduce.empty())
+        return access(b_, loads, side.space(), "", at, words_of(e, width));
+      combine_vector(b_, plan_.dtype(), at, words_of(e, width));
     };
-    branch({&plan_.dst}, plan_.dst.widths, whole, by_vector, [&] {
-      for (int64_t e = 0; e < plan_.vector; ++e) {
-        b_.when(is_written(e), [&] {
-          if (plan_.reduce.empty()) return b_.store(element(plan_.dst, e), values_[e]);
-          combine(b_, plan_.reduce, element(plan_.dst, e), values_[e], site_);
-        });
-      }
-    });
+    auto by_elements = [&] { loads ? stage(singly_) : write_elements(); };
+    if (!is_usual) return branch({&side}, widths, is_whole(side), by_vector, by_elements);
+    auto vectors = [&] {
+      for (int64_t e = 0; e < plan_.vector; e += widths[0]) by_vector(e, widths[0]);
+    };
+    Expr is_moved = is_all_or_nothing() ? is_whole(side) : make_bool(true);
+    if (!loads || is_int(is_moved, 1)) return b_.when(is_moved, vectors);
+    b_.if_(is_moved, vectors, [&] { stage(others_); });
+  }
+
+  bool is_all_or_nothing() const {
+    return !plan_.splits_vectors &&
+           std::ranges::all_of(wanted_, [&](const Expr& e) { return e.same_as(wanted_[0]); });
   }
 
   // What cp.async cannot move is copied at once.
@@ -110,10 +145,11 @@ class Vector {
       }
       b_.ptx(format("cp.async.{}.shared.global", bytes == 16 ? "cg" : "ca"), args);
     };
-    Expr whole = size ? logical_and(is_written(0), is_written(plan_.vector - 1)) : is_whole();
+    Expr whole = is_whole(size ? plan_.dst : plan_.src);
     branch({&plan_.dst, &plan_.src}, plan_.src.widths, whole, by_vector, [&] {
-      read({});
-      write();
+      begin_read();
+      stage(singly_);
+      move(plan_.dst, plan_.dst.widths, false);
     });
   }
 
@@ -193,7 +229,7 @@ class Vector {
 
   Expr is_real(int64_t e) const {
     Expr real = exists_;
-    Point point = advanced(first_, e);
+    Point point = advanced(first_, plan_.splits_vectors ? e : 0);
     for (size_t d : plan_.ragged)
       real = logical_and(real, lies_below(point[d], plan_.leader().region.ranges[d].extent));
     return real;
@@ -203,7 +239,7 @@ class Vector {
     Expr inside = make_bool(true);
     if (side.fragment) return inside;
     const ir::BufferNode& buffer = *side.region.buffer;
-    Point at = follow(side.dims, advanced(first_, e));
+    Point at = follow(side.dims, advanced(first_, plan_.splits_vectors ? e : 0));
     for (size_t d = 0; d < at.size(); ++d) {
       const auto& [min, extent] = side.region.ranges[d];
       bool is_all = !side.is_indexed(d) && is_int(min, 0) && equal(extent, buffer.shape[d]);
@@ -229,7 +265,11 @@ class Vector {
   }
 
   // Only a function can leave a gap between two elements.
-  Expr is_whole() const {
+  Expr is_whole(const Side& side) const {
+    if (&side == &plan_.dst && plan_.other)
+      return plan_.splits_vectors ? logical_and(is_written(0), is_written(plan_.vector - 1))
+                                  : is_written(0);
+    if (is_all_or_nothing()) return is_taken(0);
     Expr whole = is_taken(0);
     for (int64_t e = plan_.mask ? 1 : plan_.vector - 1; e > 0 && e < plan_.vector; ++e) {
       if (!plan_.mask || !wanted_[e].same_as(wanted_[e - 1]))
@@ -238,18 +278,21 @@ class Vector {
     return whole;
   }
 
+  Expr is_aligned(const Side& side, int64_t width) const {
+    if (width <= side.aligned && side.is_trusted) return make_bool(true);
+    const ir::Buffer& buffer = side.region.buffer;
+    Expr at =
+        width <= side.aligned ? buffer->data : address_of(ir::element(buffer, indices(side, 0)));
+    return eq(cast(reinterpret(at, u64), u32) & (plan_.dtype().bytes(width) - 1), 0);
+  }
+
   // Takes the first of `widths` at which the sides are aligned, if the vector is `whole`.
-  void branch(const std::vector<const Side*>& sides, std::span<const int64_t> widths,
-              const Expr& whole, const Access& by_vector, const ir::Builder::Body& by_elements) {
+  void branch(const std::vector<const Side*>& sides, Widths widths, const Expr& whole,
+              const Access& by_vector, const ir::Builder::Body& by_elements) {
     if (widths.empty()) return by_elements();
     int64_t width = widths[0];
     Expr fits = whole;
-    for (const Side* side : sides) {
-      if (width <= side->aligned) continue;
-      Expr address =
-          reinterpret(address_of(ir::element(side->region.buffer, indices(*side, 0))), u64);
-      fits = logical_and(fits, eq(cast(address, u32) & (plan_.dtype().bytes(width) - 1), 0));
-    }
+    for (const Side* side : sides) fits = logical_and(fits, is_aligned(*side, width));
     auto vectors = [&] {
       for (int64_t e = 0; e < plan_.vector; e += width) by_vector(e, width);
     };
@@ -276,31 +319,16 @@ class Vector {
     return {words_.begin() + e / per_word(), words_.begin() + (e + width) / per_word()};
   }
 
-  void read(const std::vector<int64_t>& widths) {
-    bool in_registers = plan_.src.space() == Space::local;
-    for (int64_t e = 0; e < plan_.vector; ++e) {
-      Expr value = element(plan_.src, e);
-      Expr zero = plan_.dtype().is_bool() ? make_bool(false)
-                                          : reinterpret(make_int(0, bits_dtype()), plan_.dtype());
-      Expr other = plan_.other ? at_coordinate(plan_.other, coordinate(e)) : zero;
-      if (other->effect != Effect::none) other = if_then_else(is_real(e), other, zero);
-      values_.push_back(in_registers && !plan_.other ? value
-                                                     : if_then_else(is_taken(e), value, other));
-    }
-    words_ = packed(values_);
-    if (in_registers) return;
+  void stage(const Exprs& words) {
+    for (size_t w = 0; w < words_.size(); ++w) b_.store(words_[w], words[w]);
+  }
 
-    Exprs singly = words_;
-    for (Expr& word : words_) word = b_.scalar("staged", word_dtype());
-    auto by_vector = [&](int64_t e, int64_t width) {
-      access(b_, true, plan_.src.space(), "", pointer(plan_.src, e, width), words_of(e, width));
-    };
-    branch({&plan_.src}, widths, is_whole(), by_vector, [&] {
-      for (size_t w = 0; w < words_.size(); ++w) b_.store(words_[w], singly[w]);
-    });
+  void write_elements() {
     for (int64_t e = 0; e < plan_.vector; ++e) {
-      Expr bits = cast(words_[e / per_word()] >> e % per_word() * plan_.bits(), bits_dtype());
-      values_[e] = plan_.dtype().is_bool() ? ne(bits, 0) : reinterpret(bits, plan_.dtype());
+      b_.when(is_written(e), [&] {
+        if (plan_.reduce.empty()) return b_.store(element(plan_.dst, e), values_[e]);
+        combine(b_, plan_.reduce, element(plan_.dst, e), values_[e], site_);
+      });
     }
   }
 
@@ -314,7 +342,28 @@ class Vector {
   Exprs row_;
   Exprs values_;
   Exprs words_;  // The same bits.
+  // What the words are when they are read element by element, and when none is taken.
+  Exprs singly_;
+  Exprs others_;
 };
+
+// One test for the whole batch keeps the usual accesses together. Predicated alternatives among
+// them would write the same registers, and make each wait for the loads before it.
+void move_batch(std::vector<Vector>& batch, const Side& side, Emitter& b) {
+  auto move = [&](Widths widths, bool is_usual) {
+    for (Vector& vector : batch) vector.move(side, widths, is_usual);
+  };
+  if (side.widths.empty()) return move({}, false);
+  Expr first = batch[0].is_usual(side);
+  Expr all = first;
+  for (const Vector& vector : batch) {
+    if (Expr usual = vector.is_usual(side); !equal(usual, first)) all = logical_and(all, usual);
+  }
+  if (is_int(all, 1)) return move(side.widths, true);
+  // If they all have one test, none is left that fits the first width.
+  Widths rest = Widths(side.widths).subspan(all.same_as(first) ? 1 : 0);
+  b.if_(all, [&] { move(side.widths, true); }, [&] { move(rest, false); });
+}
 
 Point point_at(const LoopNest& nest, Expr index) {
   Point point(nest.rank, make_int(0));
@@ -359,9 +408,13 @@ void emit_vectors(GuardedCopy plan, const Site& site, Emitter& b) {
       Expr exists = even ? plan.takes_part : logical_and(plan.takes_part, lt(index, total));
       batch.emplace_back(plan, point, named(b, "exists", exists), site, b);
     }
-    if (!plan.is_async) std::ranges::for_each(batch, [](Vector& vector) { vector.read(); });
+    if (!plan.is_async) {
+      for (Vector& vector : batch) vector.begin_read();
+      if (plan.src.space() != Space::local) move_batch(batch, plan.src, b);
+    }
     if (plan.barrier) b.evaluate(plan.barrier);
-    for (Vector& vector : batch) plan.is_async ? vector.start_async(batch[0]) : vector.write();
+    if (!plan.is_async) return move_batch(batch, plan.dst, b);
+    for (Vector& vector : batch) vector.start_async(batch[0]);
   };
   int64_t batch = nest.in_registers ? kRegisterBatch : kMemoryBatch;
   auto in_loop = [&](const Expr& round) { run_batch(round * batch, batch); };

@@ -103,7 +103,8 @@ bool trusts_storage(const Side& side, const Site& site) {
 void choose_widths(GuardedCopy& plan, const Site& site) {
   for (Side* side : {&plan.dst, &plan.src}) {
     Run run = run_of(*side, plan.along, plan.vector, site);
-    if (trusts_storage(*side, site)) side->aligned = run.aligned;
+    side->aligned = run.aligned;
+    side->is_trusted = trusts_storage(*side, site);
     int64_t most = plan.vector;
     if (side == &plan.dst && !plan.reduce.empty())
       most = most_combined(plan.reduce, plan.dtype(), side->space(), site);
@@ -181,6 +182,20 @@ bool masks_vectors(const GuardedCopy& plan, const Site& site) {
   return true;
 }
 
+bool splits_vectors(const GuardedCopy& plan, const Site& site) {
+  auto is_whole = [&](const Expr& count) { return site.facts.divides(plan.vector, count); };
+  if (plan.vector == 1) return false;
+  if (!is_whole(plan.leader().region.ranges[plan.along].extent)) return true;
+  for (const Side* side : {&plan.dst, &plan.src}) {
+    auto dim = size_t(std::ranges::find(side->dims, plan.along) - side->dims.begin());
+    bool is_clipped = plan.masks_bounds || (plan.other && side == &plan.dst);
+    if (side->fragment || !is_clipped) continue;
+    if (!is_whole(side->region.ranges[dim].min) || !is_whole(side->region.buffer->shape[dim]))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<Refusal> plan_vectors(GuardedCopy& plan, const Site& site) {
@@ -198,6 +213,7 @@ std::optional<Refusal> plan_vectors(GuardedCopy& plan, const Site& site) {
     loop = {loop.dim, ceildiv(loop.extent, make_int(plan.vector)), plan.vector};
   }
   plan.masks_vectors = masks_vectors(plan, site);
+  plan.splits_vectors = splits_vectors(plan, site);
   choose_widths(plan, site);
   return plan.is_async ? choose_async_widths(plan, site) : std::nullopt;
 }
