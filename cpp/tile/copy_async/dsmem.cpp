@@ -56,21 +56,9 @@ OrReason<DsmemPlan> plan_dsmem(const Call& call, const Site& site) {
   OrReason<Copy> copy = copy_of(call, site);
   if (!copy) return copy.refusal();
 
-  sort_by_memory(*copy);
-  int64_t run = 1;
-  while (!copy->src_iters.empty() && is_int(copy->src_iters.back().stride, run) &&
-         is_int(copy->dst_iters.back().stride, run)) {
-    run *= extent_of(copy->src_iters.back());
-    copy->src_iters.pop_back();
-    copy->dst_iters.pop_back();
-  }
+  int64_t run = take_run(*copy);
   if (auto refusal = check_swizzles(*copy, run, site)) return *refusal;
-  Iters adjacent{layout::make_iter(run, 1)};
-  int64_t aligned = std::min(aligned_run(copy->dst, adjacent, copy->dst_iters, site),
-                             aligned_run(copy->src, adjacent, copy->src_iters, site));
-  if (aligned * copy->src.bits() < 128) {
-    return decline("needs aligned runs of 16 bytes; these have {}", aligned * copy->src.bits() / 8);
-  }
+  if (auto refusal = check_bulk_alignment(*copy, run, site)) return *refusal;
   return DsmemPlan{*copy, run, cast(peer, dtypes::u32), barrier_of(call)};
 }
 

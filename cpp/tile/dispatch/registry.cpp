@@ -13,6 +13,7 @@ void add_element_copy(Variants& variants);
 void add_cp_async(Variants& variants);
 void add_tma(Variants& variants);
 void add_dsmem(Variants& variants);
+void add_unboxed_copies(Variants& variants);
 void add_tmem_registers(Variants& variants);
 void add_tmem_from_shared(Variants& variants);
 void add_tcgen05_mma(Variants& variants);
@@ -41,6 +42,7 @@ Variants built_in() {
   add_cp_async(variants);
   add_tma(variants);
   add_dsmem(variants);
+  add_unboxed_copies(variants);
   add_tmem_registers(variants);
   add_tmem_from_shared(variants);
   add_tcgen05_mma(variants);

@@ -190,12 +190,16 @@ class Case:
 
 
 @pytest.mark.parametrize("seeds", [range(60), range(60, 120)], ids=str)
-def test_random_copies_are_right_or_refused(device, seeds):
-    ran = collections.Counter()
+def test_random_copies_are_right_and_nine_in_ten_are_accepted(device, seeds):
+    ran, accepted = collections.Counter(), 0
     for seed in seeds:
         print("seed", seed)
-        ran.update(Case(seed).check(device))
-    assert {"vec_auto", "vec_guarded", "fallback", "ldgsts", "tma_auto"} <= set(ran)
+        variants = Case(seed).check(device)
+        ran.update(variants)
+        accepted += bool(variants)
+    print(accepted, "of", len(seeds), "accepted")
+    assert accepted >= 0.9 * len(seeds)
+    assert {"vec_auto", "vec_guarded", "fallback", "ldgsts", "tma_auto", "bulk"} <= set(ran)
 
 
 @pytest.mark.parametrize("seed", range(12))
