@@ -135,4 +135,13 @@ bool AliasAnalysis::in_step(const ir::Region& a, const ir::Region& b) const {
          std::equal(a.ranges.begin(), a.ranges.end(), b.ranges.begin(), agree);
 }
 
+bool AliasAnalysis::in_step_if_one_tensor(const ir::Region& a, const ir::Region& b) const {
+  for (const ir::Region* region : {&a, &b}) {
+    if (pointers_.origin(region->buffer->data).byte_offset != 0) return false;
+  }
+  ir::BufferNode moved = *a.buffer;
+  moved.data = b.buffer->data;
+  return in_step({std::make_shared<const ir::BufferNode>(moved), a.ranges}, b);
+}
+
 }  // namespace ws::analysis

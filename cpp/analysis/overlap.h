@@ -20,6 +20,8 @@ class AliasAnalysis {
   // Whether the two have one shape, and are either the same elements in the same order or apart.
   // Then an element may be written as soon as its counterpart has been read.
   bool in_step(const ir::Region& a, const ir::Region& b) const;
+  // Whether they would be, if the tensors that they lie in began at one address.
+  bool in_step_if_one_tensor(const ir::Region& a, const ir::Region& b) const;
 
  private:
   const Pointers& pointers_;

@@ -100,6 +100,15 @@ std::optional<Sum> Simplifier::divide_exact(const Sum& x, Wide divisor) {
   }
   Wide common = gcd(x.content(), divisor);
   if (common > 1) return divide(x.over(common), divisor / common);
+
+  // (a + r) // c == a // c + r // c when c divides `a`. Unrolling may then leave `r` a constant.
+  Sum aligned{x.dtype};
+  for (const Term& term : x.terms) {
+    if (step_of(term) % divisor == 0) aligned.terms.push_back(term);
+  }
+  if (aligned.terms.empty() || aligned.terms.size() == x.terms.size()) return std::nullopt;
+  if (Sum rest = x.plus(aligned, -1); fits(aligned, x.dtype) && fits(rest, x.dtype))
+    return divide(aligned, divisor).plus(divide(rest, divisor));
   return std::nullopt;
 }
 

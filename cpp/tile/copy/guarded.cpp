@@ -184,14 +184,6 @@ ir::Region reach_of(const Side& side) {
   return region;
 }
 
-// Whether an element would meet only its counterpart, if the two buffers began at one address.
-bool runs_in_step(const GuardedCopy& plan, const Site& site) {
-  ir::BufferNode moved = *plan.src.region.buffer;
-  moved.data = plan.dst.region.buffer->data;
-  ir::Region src{std::make_shared<const ir::BufferNode>(moved), plan.src.region.ranges};
-  return !plan.rows && site.aliases().in_step(plan.dst.region, src);
-}
-
 std::optional<Refusal> order_sides(GuardedCopy& plan, const Call& call, const Site& site) {
   const ir::Region& dst = plan.dst.region;
   const ir::Region& src = plan.src.region;
@@ -210,7 +202,7 @@ std::optional<Refusal> order_sides(GuardedCopy& plan, const Call& call, const Si
   } else if (site.aliases().between(dst.buffer, src.buffer) == analysis::Aliasing::tensors) {
     plan.apart.push_back({site.pointers.origin(dst.buffer->data).storage,
                           site.pointers.origin(src.buffer->data).storage,
-                          runs_in_step(plan, site)});
+                          !plan.rows && site.aliases().in_step_if_one_tensor(src, dst)});
   } else {
     plan.deferred = true;
   }

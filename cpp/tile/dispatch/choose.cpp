@@ -12,10 +12,15 @@ using Names = std::vector<std::string>;
 using Candidates = std::vector<const Variant*>;
 
 // What a call takes, whichever variant lowers it.
-Names common_options(const Call& call) {
-  Names names = {"dispatch", "workspace", "assume_uniform", "allow", "round_scales_up"};
-  if (call.allows(Allowance::unused_vec_len)) names.emplace_back("vec_len");
-  return names;
+const Names& common_options(const Call& call) {
+  static const Names usual = {"dispatch", "workspace", "assume_uniform", "allow",
+                              "round_scales_up"};
+  static const Names with_vec_len = [] {
+    Names names = usual;
+    names.emplace_back("vec_len");
+    return names;
+  }();
+  return call.allows(Allowance::unused_vec_len) ? with_vec_len : usual;
 }
 
 bool has(const Names& names, const std::string& name) {
@@ -35,6 +40,7 @@ std::string suggestion(const std::string& given, const Names& known, std::string
 }
 
 void check_options(const Call& call, const Candidates& candidates) {
+  if (call.ir().options.empty()) return;
   Names known = common_options(call);
   for (const Variant* variant : candidates) {
     if (variant->external) return;

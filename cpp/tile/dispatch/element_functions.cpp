@@ -21,21 +21,40 @@ CompileError not_a_value() {
       .help("leave out stores, instructions and calls with effects, and loop with T.static");
 }
 
-// Whether `stmt` computes with elements, and holds no tile call that could supply them.
-bool begins_element_function(const ir::Stmt& stmt) {
-  bool has_call = false;
-  bool has_elements = false;
-  ir::visit({stmt}, [&](const ir::Stmt& inner) {
-    has_call = has_call || inner->as<ir::TileCall>() != nullptr;
-    ir::visit_exprs(inner,
-                    [&](const Expr& e) { has_elements = has_elements || ir::is_per_element(e); });
-  });
-  return has_elements && !has_call;
+// What a statement holds, at any depth.
+struct Contents {
+  bool calls = false;
+  bool elements = false;  // Outside tile calls.
+};
+using Survey = std::unordered_map<const ir::StmtNode*, Contents>;
+
+// Notes in `survey` the statements that compute with elements.
+Contents contents_of(const ir::Block& block, Survey& survey) {
+  Contents all;
+  auto add = [](Contents& to, Contents more) {
+    to = {to.calls || more.calls, to.elements || more.elements};
+  };
+  for (const ir::Stmt& stmt : block) {
+    Contents own{.calls = stmt->as<ir::TileCall>() != nullptr};
+    ir::visit_exprs(stmt, [&](const Expr& e) {
+      if (!own.calls) {
+        own.elements = own.elements || ir::is_per_element(e);
+      } else if (e->effect > Effect::reads && ir::is_per_element(e)) {
+        at_span(stmt->span, [] { throw not_a_value(); });
+      }
+    });
+    for (const ir::Block* inner : ir::blocks_of(stmt)) add(own, contents_of(*inner, survey));
+    if (own.elements) survey[stmt.get()] = own;
+    add(all, own);
+  }
+  return all;
 }
 
 // Runs the statements of one block's functions on expressions in place of values.
 class ElementFunctions {
  public:
+  explicit ElementFunctions(const Survey& survey) : survey_(survey) {}
+
   ir::Block inlined(const ir::Block& block) {
     ir::Block out;
     for (const ir::Stmt& stmt : block) at_span(stmt->span, [&] { take(stmt, out); });
@@ -52,14 +71,17 @@ class ElementFunctions {
     const auto* alloc = stmt->as<ir::Alloc>();
     if (alloc != nullptr && alloc->scalar && alloc->buffer->space() == Space::local)
       scalars_.insert(alloc->buffer->data.get());
-    is_open_ = is_open_ || begins_element_function(stmt);
+    // One that holds a tile call may get its elements from that.
+    auto found = survey_.find(stmt.get());
+    is_open_ = is_open_ || (found != survey_.end() && !found->second.calls);
     if (stmt->as<ir::TileCall>() != nullptr) {
       out.push_back(ir::map_exprs(stmt, [&](const Expr& e) { return operand(e); }));
       for (const auto& [name, value] : values_) spent_.insert(name);
       values_.clear();
       is_open_ = false;
     } else if (!is_open_ || alloc != nullptr) {
-      out.push_back(ir::map_blocks(stmt, with_element_functions_inlined));
+      out.push_back(ir::map_blocks(
+          stmt, [&](const ir::Block& inner) { return ElementFunctions(survey_).inlined(inner); }));
     } else if (let != nullptr && !ir::is_per_element(value_of(let->value))) {
       out.push_back(ir::map_exprs(stmt, [&](const Expr& e) { return value_of(e); }));
     } else {
@@ -133,9 +155,10 @@ class ElementFunctions {
 
   Expr operand(const Expr& e) const {
     bool is_computed = contains(e, [&](const Expr& part) { return values_.contains(part.get()); });
-    return is_computed || (e->effect > Effect::reads && ir::is_per_element(e)) ? value_of(e) : e;
+    return is_computed ? value_of(e) : e;
   }
 
+  const Survey& survey_;
   bool is_open_ = false;  // A function has begun, and its tile call is yet to come.
   std::unordered_set<const ExprNode*> scalars_;  // The storage of those that this block declares.
   Bindings values_;                              // By variable, or by a scalar's storage.
@@ -146,7 +169,8 @@ class ElementFunctions {
 }  // namespace
 
 ir::Block with_element_functions_inlined(const ir::Block& block) {
-  return ElementFunctions().inlined(block);
+  Survey survey;
+  return contents_of(block, survey).elements ? ElementFunctions(survey).inlined(block) : block;
 }
 
 }  // namespace ws::tile

@@ -17,9 +17,11 @@ bool varies_along(const Fragment& fragment, size_t dim) {
 
 // Both cover the group. So if the source deals out its own dimensions as the leader does, its
 // replicas reach just the threads that the leader spreads the others over.
-bool is_at_hand(const Fragment& source, const Following& dims, const Spread& leader) {
+bool is_at_hand(const Spread& source, const Following& dims, const Spread& leader) {
   for (size_t d = 0; d < dims.size(); ++d) {
-    if (varies_along(source, d) && !dealt_alike(source.threads, d, leader.threads, dims[d]))
+    if (!varies_along(*source.fragment, d)) continue;
+    if (!equal(source.start[d], dims[d] ? leader.start[*dims[d]] : make_int(0)) ||
+        !dealt_alike(source.threads, d, leader.threads, dims[d]))
       return false;
   }
   return true;
@@ -37,6 +39,7 @@ void Access::fetch(const Spread& leader, const Expr& barrier, const Site& site, 
   const Spread& from = *elsewhere;
   DType dtype = source.region.buffer->dtype;
   fetched = b.local("fetched", std::max<int64_t>(1, *as_int(leader.nest.turns())), dtype);
+  if (shuffles) return emit_shuffles(*shuffles, from, source.dims, leader, fetched, b);
   Scratch scratch(b, site, barrier, *as_int(row_major_loops(source.region, site).size()), 1,
                   {dtype});
   auto write = [&](const Point& point, const Expr& /*turn*/) {
@@ -82,7 +85,7 @@ std::optional<Refusal> locate_source(Access& access, const Spread& leader, const
     return std::nullopt;
   auto spread = source_spread_of(region, site);
   if (!spread) return spread.refusal();
-  if (!spread->fragment || is_at_hand(*spread->fragment, access.source.dims, leader)) {
+  if (!spread->fragment || is_at_hand(*spread, access.source.dims, leader)) {
     access.fragment = spread->fragment;
     return std::nullopt;
   }
@@ -92,6 +95,7 @@ std::optional<Refusal> locate_source(Access& access, const Spread& leader, const
                    region.buffer->name);
   }
   access.elsewhere = *spread;
+  access.shuffles = plan_shuffles(*spread, access.source.dims, leader, site);
   return std::nullopt;
 }
 
@@ -119,12 +123,7 @@ std::optional<std::vector<analysis::Apart>> tensors_apart(const Source& source,
   };
   if (source.is_region()) {
     // One tensor may be passed for both if the call then works in place.
-    const Expr& data = source.region.buffer->data;
-    ir::BufferNode moved = *source.region.buffer;
-    moved.data = dst.buffer->data;
-    ir::Region in_place{std::make_shared<const ir::BufferNode>(moved), source.region.ranges};
-    note(data, written.byte_offset == 0 && site.pointers.origin(data).byte_offset == 0 &&
-                   site.aliases().in_step(in_place, dst));
+    note(source.region.buffer->data, site.aliases().in_step_if_one_tensor(source.region, dst));
   }
   visit(source.value, [&](const Expr& e) {
     if (e.op() == Op::Load) note(e[0], false);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/overlap.h"
+#include "tile/elementwise/lane_moves.h"
 #include "tile/elementwise/operation.h"
 #include "tile/operands/spread.h"
 
@@ -12,9 +13,11 @@ struct Access {
   // Of a tile that is spread over threads: if each holds what it needs, and if others do.
   std::optional<Fragment> fragment;
   std::optional<Spread> elsewhere;
-  ir::Buffer fetched;      // What `fetch` got from them.
-  bool as_vector = false;  // A batch is one load or store.
+  std::optional<LaneMoves> shuffles;  // If those are all lanes of its own warp.
+  ir::Buffer fetched;                 // What `fetch` got from them.
+  bool as_vector = false;             // A batch is one load or store.
 
+  bool needs_scratch() const { return elsewhere && !shuffles; }
   // `leader` says which thread works on what. Without one, a point is a coordinate.
   Expr element(const std::optional<Spread>& leader, const Point& point) const;
   // Brings each thread its elements of a tile that is `elsewhere`. `barrier` is a scratch's.

@@ -36,7 +36,8 @@ bool splits_into_batches(const Batches& plan, int64_t lanes, const Site& site) {
   const auto& [dim, extent, weight] = plan.nest.loops.back();
   return site.facts.divides(lanes, extent) &&
          (!plan.leader || !plan.leader->padded[dim] ||
-          site.facts.divides(lanes * weight, plan.leader->extents[dim]));
+          (site.facts.divides(lanes * weight, plan.leader->extents[dim]) &&
+           site.facts.divides(lanes * weight, plan.leader->start[dim])));
 }
 
 void order_accesses(Batches& plan, const Site& site) {

@@ -1,7 +1,8 @@
 // mixed: elementwise operations between any of registers, shared and global memory.
 //
 // A tile in registers says which thread works on what, and a source that other threads hold comes
-// through shared memory. With no such tile, consecutive threads take consecutive vectors.
+// by shuffles or through shared memory. With no such tile, consecutive threads take consecutive
+// vectors.
 #include <algorithm>
 
 #include "tile/copy/copy.h"
@@ -40,8 +41,9 @@ OrReason<Batches> plan_mixed(const Call& call, const Site& site) {
   for (const Access& source : plan->sources) {
     if (!source.elsewhere) continue;
     const std::string& name = source.source.region.buffer->name;
-    plan->detail += format("; {} goes through shared memory", name.empty() ? "a source" : name);
-    waits = true;
+    plan->detail += format("; {} goes through {}", name.empty() ? "a source" : name,
+                           source.shuffles ? "shuffles" : "shared memory");
+    waits = waits || source.needs_scratch();
   }
   if (!waits) return plan;
   auto barrier = scratch_barrier(call, site);

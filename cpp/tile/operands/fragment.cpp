@@ -109,18 +109,6 @@ OrReason<Fragment> covering_fragment_of(const ir::Region& region, const Site& si
                  region.buffer->name, site.threads, fragment->tile.layout());
 }
 
-OrReason<Fragment> padded_fragment_of(const ir::Region& region, const Site& site) {
-  auto exact = covering_fragment_of(region, site);
-  if (exact) return exact;
-  auto whole = covering_fragment_of(ir::whole(region.buffer), site);
-  if (!whole) return exact;
-  for (const ir::Range& range : region.ranges) {
-    auto extent = as_int(site.facts.simplify(range.extent));
-    if (!is_int(range.min, 0) || extent.value_or(0) < 1) return exact;
-  }
-  return whole;
-}
-
 int64_t run_along(const Tile& tile, size_t dim, int64_t weight, const Site& site) {
   Iters stepped;
   Iters others;

@@ -38,9 +38,6 @@ struct Fragment {
 OrReason<Fragment> fragment_of(const ir::Region& region, const Site& site);
 // The same, and each thread of the group must have exactly one share.
 OrReason<Fragment> covering_fragment_of(const ir::Region& region, const Site& site);
-// The same, but it also takes a box that starts where its buffer does and stops short, as a tile
-// from Tx.cta.alloc may. The fragment is then that of the whole buffer.
-OrReason<Fragment> padded_fragment_of(const ir::Region& region, const Site& site);
 
 // The most elements, a power of two, that are adjacent and aligned in memory as the index of `dim`
 // goes up in steps of `weight`.

@@ -33,10 +33,47 @@ Spread undivided(const ir::Region& region, const Site& site) {
   Spread spread{.region = region,
                 .extents = layout::Shape(region.ranges.size(), make_int(1)),
                 .padded = std::vector<bool>(region.ranges.size()),
+                .start = Point(region.ranges.size(), make_int(0)),
                 .nest = row_major_loops(region, site),
                 .thread = site.thread};
   for (const LoopNest::Loop& loop : spread.nest.loops) spread.extents[loop.dim] = loop.extent;
   return spread;
+}
+
+std::optional<Refusal> locate_in_registers(Spread& spread, const Site& site) {
+  const ir::Region& region = spread.region;
+  OrReason<Fragment> fragment = covering_fragment_of(region, site);
+  if (!fragment) {
+    auto whole = covering_fragment_of(ir::whole(region.buffer), site);
+    auto is_counted = [](const Expr& extent) { return as_int(extent).value_or(0) > 0; };
+    if (!whole || !std::ranges::all_of(spread.extents, is_counted)) return fragment.refusal();
+    fragment = whole;
+    for (size_t d = 0; d < region.ranges.size(); ++d)
+      spread.start[d] = site.facts.simplify(cast(region.ranges[d].min, dtypes::i32));
+  }
+  spread.fragment = *fragment;
+  spread.threads = fragment->threads;
+  spread.replicas = fragment->replicas;
+  spread.nest = fragment->loop_nest();
+  for (size_t d = 0; d < spread.padded.size(); ++d)
+    spread.padded[d] = !is_int(spread.extents[d], fragment->tile.shape[d]);
+  return std::nullopt;
+}
+
+// Whether a thread's index along `dim`, at the slot `own`, is below `stop`. Once the loops are
+// unrolled, that is a constant for most slots, and neighbouring slots make the same test.
+Expr ends_before(const Spread& spread, size_t dim, const Expr& own, int64_t stop) {
+  int64_t run = stop;
+  int64_t farthest = 0;
+  Expr offset = make_int(0);
+  for (const Digit& digit : spread.threads) {
+    if (digit.dim != dim) continue;
+    run = std::gcd(run, digit.weight);
+    farthest += (digit.extent - 1) * digit.weight;
+    offset = offset + number_among({digit}, spread.thread) * digit.weight;
+  }
+  Expr first = floordiv(own, run) * run;
+  return logical_or(lt(first, stop - farthest), lt(first + offset, stop));
 }
 
 }  // namespace
@@ -44,6 +81,7 @@ Spread undivided(const ir::Region& region, const Site& site) {
 Point Spread::coordinate(Point point) const {
   for (const Digit& digit : threads)
     point[digit.dim] = point[digit.dim] + number_among({digit}, thread) * digit.weight;
+  for (size_t d = 0; d < point.size(); ++d) point[d] = point[d] - start[d];
   return point;
 }
 
@@ -55,8 +93,12 @@ Expr Spread::is_real(const Point& point, const std::vector<bool>& ignored) const
   Point at = coordinate(point);
   Expr real = make_bool(true);
   for (size_t d = 0; d < at.size(); ++d) {
-    if (padded[d] && !is_marked(ignored, d))
-      real = logical_and(real, lt(cast(at[d], extents[d].dtype()), extents[d]));
+    if (!padded[d] || is_marked(ignored, d)) continue;
+    if (!is_int(start[d], 0)) real = logical_and(real, ge(at[d], 0));
+    int64_t stop = as_int(start[d] + extents[d]).value_or(0);
+    real = logical_and(real, nest.in_registers && stop > 0
+                                 ? ends_before(*this, d, point[d], stop)
+                                 : lt(cast(at[d], extents[d].dtype()), extents[d]));
   }
   return real;
 }
@@ -82,14 +124,7 @@ OrReason<Spread> spread_of(const ir::Region& region, const Site& site) {
     return spread;
   }
   if (site.scope == ir::Level::thread) return *check_one_threads(region);
-  auto fragment = padded_fragment_of(region, site);
-  if (!fragment) return fragment.refusal();
-  spread.fragment = *fragment;
-  spread.threads = fragment->threads;
-  spread.replicas = fragment->replicas;
-  spread.nest = fragment->loop_nest();
-  for (size_t d = 0; d < spread.padded.size(); ++d)
-    spread.padded[d] = !is_int(spread.extents[d], fragment->tile.shape[d]);
+  if (auto refusal = locate_in_registers(spread, site)) return *refusal;
   return spread;
 }
 
@@ -107,7 +142,9 @@ std::optional<Spread> spread_like(const Spread& tile, const Following& dims,
   if (spread.nest.loops.size() != long_dimensions(tile.extents).size()) return std::nullopt;
   for (size_t d = 0; d < dims.size(); ++d) {
     if (!dims[d] && tile.padded[d]) return std::nullopt;
-    if (dims[d]) spread.padded[*dims[d]] = tile.padded[d];
+    if (!dims[d]) continue;
+    spread.padded[*dims[d]] = tile.padded[d];
+    spread.start[*dims[d]] = tile.start[d];
   }
   spread.threads = tile.threads;
   spread.replicas = tile.replicas;

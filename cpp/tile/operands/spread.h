@@ -7,12 +7,14 @@ namespace ws::tile {
 
 // All threads run one loop nest, whose points have 0 for the thread digits. A tile in registers is
 // spread as its layout says. Memory is dealt out with consecutive threads along its last dimension.
-// Of a buffer that is each thread's own, every thread is a replica.
+// Of a buffer that is each thread's own, every thread is a replica. Where a slice gives the threads
+// unequal shares, the loops cover its whole buffer, and the rest of that counts as padding.
 struct Spread {
   ir::Region region;
   std::optional<Fragment> fragment;
   layout::Shape extents;
-  std::vector<bool> padded;  // For each dimension, whether the digits count past its extent.
+  std::vector<bool> padded;  // For each dimension, whether the digits count more than its extent.
+  Point start;               // Where the region starts among what they count.
   std::vector<Digit> threads;
   std::vector<Digit> replicas;
   LoopNest nest;

@@ -15,6 +15,8 @@
 namespace ws::tile {
 namespace {
 
+constexpr int64_t kNoIndex = INT32_MAX;
+
 struct GroupPlan {
   Reduction reduction;
   Spread src;
@@ -27,12 +29,15 @@ struct GroupPlan {
   // How `dst` follows `src`, if each thread ends up with the totals that it has to store.
   std::optional<Following> at_hand;
   Expr barrier;
+  Expr index_fits;  // In an int32, if that is known only at run time.
   std::string detail;
 };
 
 bool keeps_owners(const GroupPlan& plan, const Following& dims) {
   for (size_t d = 0; d < dims.size(); ++d) {
-    if (!dealt_alike(plan.dst.threads, d, plan.src.threads, dims[d])) return false;
+    if (!equal(plan.dst.start[d], dims[d] ? plan.src.start[*dims[d]] : make_int(0)) ||
+        !dealt_alike(plan.dst.threads, d, plan.src.threads, dims[d]))
+      return false;
   }
   return std::ranges::all_of(plan.src.threads, [&](const Digit& digit) {
     return plan.reduction.reduced[digit.dim] || std::ranges::count(dims, digit.dim) > 0;
@@ -80,8 +85,11 @@ OrReason<GroupPlan> plan_across_group(const Call& call, const Site& site) {
   auto results = as_int(whole.over(reduction->reduced, false).size());
   if (!results) return decline("needs the extents that it keeps to be constants");
   plan.results = *results;
-  if (reduction->finds_index && !site.facts.within(whole.size(), 0, INT32_MAX))
-    return decline("gives an int32 index, which may not reach {} elements", whole.size());
+  if (reduction->finds_index && !site.facts.within(whole.size(), 0, INT32_MAX)) {
+    plan.index_fits = le(cast(whole.size(), dtypes::i64), INT32_MAX);
+    if (is_int(plan.index_fits, 0))
+      return decline("gives an int32 index, which does not reach {} elements", whole.size());
+  }
   if (auto refusal = plan_sharing(plan, call, site)) return *refusal;
 
   plan.detail = plan.distances == 0
@@ -116,6 +124,8 @@ class GroupReducer {
 
   void run() {
     if (plan_.results == 0) return;
+    if (plan_.index_fits)
+      b_.evaluate(ir::intrinsic("cuda.trap_when_assert_failed", {plan_.index_fits}));
     reduction_.accumulate = b_.let("accumulate", reduction_.accumulate);
     for (DType dtype : dtypes_)
       totals_.push_back(b_.local("totals", *as_int(plan_.kept.turns()), dtype));
@@ -136,47 +146,111 @@ class GroupReducer {
 
   void clear(const Total& total) {
     b_.store(total[0], reduction_.identity());
-    if (reduction_.finds_index) b_.store(total[1], make_int(INT32_MAX));
+    if (reduction_.finds_index) b_.store(total[1], make_int(kNoIndex));
   }
 
-  // Any number beats a NaN, and the lower index breaks a tie. That orders all pairs, so threads
-  // that combine them in different orders agree.
+  // The index of `total` if its value is `best`, which no NaN is.
+  static Expr index_if_best(const Total& total, const Expr& best) {
+    return select(eq(total[0], best), total[1], make_int(kNoIndex));
+  }
+
   void combine(const Total& total, const Total& other) {
     if (!reduction_.finds_index)
       return b_.store(total[0], binary(reduction_.op, total[0], other[0]));
-    Expr value = b_.let("value", other[0]);
-    Expr index = b_.let("index", other[1]);
-    Expr earlier = lt(index, total[1]);
-    Expr wins = logical_or(reduction_.op == Op::Max ? gt(value, total[0]) : lt(value, total[0]),
-                           logical_and(eq(value, total[0]), earlier));
-    if (value.dtype().is_float()) {
-      Expr is_number = logical_not(ir::intrinsic("isnan", {value}));
-      wins = logical_or(
-          wins, logical_and(ir::intrinsic("isnan", {total[0]}), logical_or(is_number, earlier)));
+    Total given{b_.let("value", other[0]), other[1]};
+    Expr best = b_.let("best", binary(reduction_.op, total[0], given[0]));
+    b_.store(total[1], minimum(index_if_best(total, best), index_if_best(given, best)));
+    b_.store(total[0], best);
+  }
+
+  void visit_real(const LoopNest& nest, const Point& origin,
+                  const std::function<void(const Point&)>& body) {
+    nest.run(b_, origin, [&](const Point& point, const Expr&) {
+      b_.when(plan_.src.is_real(point), [&] { body(point); });
+    });
+  }
+
+  Total entry_at(const Point& point) const {
+    const Spread& src = plan_.src;
+    return {cast(src.element(point), dtypes_[0]),
+            row_major_index(src.coordinate(point), src.extents)};
+  }
+
+  // Whether the elements that `nest` visits are halves, and neighbours come in whole pairs.
+  bool folds_pairs(const LoopNest& nest) const {
+    const Spread& src = plan_.src;
+    DType dtype = src.region.buffer->dtype;
+    if (reduction_.op == Op::Add || (dtype != dtypes::f16 && dtype != dtypes::bf16) ||
+        nest.loops.empty()) {
+      return false;
     }
-    wins = b_.let("wins", wins);
-    b_.store(total[0], select(wins, value, total[0]));
-    b_.store(total[1], select(wins, index, total[1]));
+    const auto& [dim, extent, weight] = nest.loops.back();
+    return weight == 1 && site_.facts.divides(2, extent) &&
+           site_.facts.divides(2, src.extents[dim]) && site_.facts.divides(2, src.start[dim]);
+  }
+
+  // One instruction takes two halves, and none has to be widened.
+  void fold_pairs(LoopNest nest, const Point& origin, const Expr& total) {
+    DType dtype = plan_.src.region.buffer->dtype;
+    LoopNest::Loop& inner = nest.loops.back();
+    inner = {inner.dim, floordiv(inner.extent, 2), 2};
+    Expr both = b_.scalar("both", dtypes::u32);
+    b_.store(both, make_int(0x7FFF7FFF, dtypes::u32));  // NaNs, in either dtype.
+    std::string opcode = format("{}.{}x2", reduction_.op == Op::Max ? "max" : "min",
+                                dtype == dtypes::f16 ? "f16" : "bf16");
+    visit_real(nest, origin, [&](const Point& point) {
+      Point next = point;
+      next[inner.dim] = next[inner.dim] + 1;
+      Expr pair = make_vector({plan_.src.element(point), plan_.src.element(next)});
+      b_.ptx(opcode, {both, both, reinterpret(pair, dtypes::u32)});
+    });
+    Expr pair = b_.let("pair", reinterpret(both, dtype.with_lanes(2)));
+    b_.store(total, binary(reduction_.op, cast(lane(pair, 0), dtypes_[0]),
+                           cast(lane(pair, 1), dtypes_[0])));
+  }
+
+  // Memory is read once. Registers are read again for the index, which takes fewer instructions.
+  void fold_own(const Point& origin, const Total& total) {
+    LoopNest nest = plan_.src.nest.over(reduction_.reduced, true);
+    clear(total);
+    if (plan_.src.in_memory())
+      return visit_real(nest, origin, [&](const Point& at) { combine(total, entry_at(at)); });
+    if (folds_pairs(nest)) {
+      fold_pairs(nest, origin, total[0]);
+    } else {
+      visit_real(nest, origin, [&](const Point& at) {
+        b_.store(total[0], binary(reduction_.op, total[0], entry_at(at)[0]));
+      });
+    }
+    if (reduction_.finds_index) find_own_index(nest, total);
+  }
+
+  // From the last element to the first, so that the lowest index stays. The indices are constants
+  // until the thread's offset is added.
+  void find_own_index(LoopNest nest, const Total& total) {
+    const Spread& src = plan_.src;
+    std::ranges::sort(nest.loops, {},
+                      [](const LoopNest::Loop& loop) { return std::pair(loop.dim, -loop.weight); });
+    Point first(nest.rank, make_int(0));
+    Point last = first;
+    for (LoopNest::Loop& loop : nest.loops) {
+      last[loop.dim] = last[loop.dim] + (loop.extent - 1) * loop.weight;
+      loop.weight = -loop.weight;
+    }
+    visit_real(nest, last, [&](const Point& at) {
+      b_.store(total[1],
+               select(eq(entry_at(at)[0], total[0]), row_major_index(at, src.extents), total[1]));
+    });
+    b_.store(total[1], select(eq(total[1], kNoIndex), total[1], total[1] + entry_at(first)[1]));
   }
 
   void fold(const Point& origin, const Total& total) {
-    const Spread& src = plan_.src;
-    clear(total);
-    src.nest.over(reduction_.reduced, true).run(b_, origin, [&](const Point& point, const Expr&) {
-      b_.when(src.is_real(point), [&] {
-        combine(total, {cast(src.element(point), dtypes_[0]),
-                        row_major_index(src.coordinate(point), src.extents)});
-      });
-    });
-    for (int64_t distance = 1; distance < kWarpSize; distance *= 2) {
-      if ((plan_.distances & distance) == 0) continue;
-      Total other;
-      for (const Expr& own : total) {
-        ir::Arguments args{make_int(-1, dtypes::u32), own, make_int(distance)};
-        other.push_back(b_.let("other", ir::intrinsic("cuda.__shfl_xor_sync", args)));
-      }
-      combine(total, other);
-    }
+    fold_own(origin, total);
+    if (!reduction_.finds_index) return combine_lanes(b_, reduction_.op, total[0], plan_.distances);
+    Total own{b_.let("own", total[0]), total[1]};
+    combine_lanes(b_, reduction_.op, total[0], plan_.distances);
+    b_.store(total[1], index_if_best(own, total[0]));
+    combine_lanes(b_, Op::Min, total[1], plan_.distances);
   }
 
   void gather() {
@@ -204,8 +278,11 @@ class GroupReducer {
 
   void finish(const Expr& target, const Total& total) {
     Expr count = row_major_loops(reduction_.src, site_).over(reduction_.reduced, true).size();
-    b_.store(target, reduction_.finds_index ? select(gt(count, 0), total[1], make_int(-1))
-                                            : reduction_.result(target, total[0], count));
+    if (!reduction_.finds_index)
+      return b_.store(target, reduction_.result(target, total[0], count));
+    // No element is found only if all are NaN, and then the first is as good as any.
+    Expr index = select(eq(total[1], kNoIndex), make_int(0), total[1]);
+    b_.store(target, select(gt(count, 0), index, make_int(-1)));
   }
 
   const GroupPlan& plan_;

@@ -152,7 +152,7 @@ void emit_local(const LocalPlan& plan, const Site& /*site*/, Emitter& b) {
   reduction.accumulate = b.let("accumulate", reduction.accumulate);
   auto compute = [&](const Point& point) {
     Expr total = reduction.fold(b, plan.folded, point, plan.source);
-    reduction.exchange(b, total, plan.distances, make_int(-1, dtypes::u32));
+    combine_lanes(b, reduction.op, total, plan.distances);
     return total;
   };
   auto store = [&](const Point& point, const Expr& total) {

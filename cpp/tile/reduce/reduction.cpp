@@ -5,7 +5,7 @@
 #include "arith/range.h"
 #include "arith/sizes.h"
 #include "expr/ops.h"
-#include "ir/intrinsic.h"
+#include "ir/intrinsics/define.h"
 #include "support/error.h"
 #include "support/float_format.h"
 #include "tile/operands/scratch.h"
@@ -87,6 +87,24 @@ OrReason<Reduction> whole_reduction_of(const Call& call, const Site& site) {
   return reduction;
 }
 
+// redux.sync takes integers. A float goes as one that sorts alike, and a NaN as the one that loses
+// to all others, which comes back as a NaN.
+Expr reduced_over_warp(Emitter& b, Op op, const Expr& value, const Expr& members) {
+  using namespace dtypes;
+  if (value.dtype().is_integer()) {
+    std::string opcode = format("redux.sync.{}.{}32",
+                                op == Op::Add   ? "add"
+                                : op == Op::Max ? "max"
+                                                : "min",
+                                value.dtype().is_signed() ? 's' : 'u');
+    return ir::ptx_value(b, opcode, value.dtype(), {value, members});
+  }
+  auto flipped = [](const Expr& bits) { return bits ^ ((bits >> 31) & INT32_MAX); };
+  Expr key = select(ir::intrinsic("isnan", {value}), empty_value(op, i32),
+                    flipped(reinterpret(value, i32)));
+  return reinterpret(flipped(reduced_over_warp(b, op, key, members)), f32);
+}
+
 }  // namespace
 
 DType Reduction::working() const {
@@ -109,19 +127,21 @@ Expr Reduction::fold(Emitter& b, const LoopNest& nest, const Point& origin,
   return total;
 }
 
-void Reduction::exchange(Emitter& b, const Expr& total, int64_t distances,
-                         const Expr& members) const {
+Expr Reduction::result(const Expr& target, const Expr& total, const Expr& count) const {
+  Expr alone = select(gt(count, 0), total, cast(empty_value(op, target.dtype()), working()));
+  return cast(if_then_else(accumulate, binary(op, cast(target, working()), total), alone),
+              target.dtype());
+}
+
+void combine_lanes(Emitter& b, Op op, const Expr& total, int64_t distances, const Expr& members) {
+  DType dtype = total.dtype();
+  if (distances == kWarpSize - 1 && dtype.bits == 32 && (op != Op::Add || dtype.is_integer()))
+    return b.store(total, reduced_over_warp(b, op, total, members));
   for (int64_t distance = 1; distance < kWarpSize; distance *= 2) {
     if ((distances & distance) == 0) continue;
     Expr other = ir::intrinsic("cuda.__shfl_xor_sync", {members, total, make_int(distance)});
     b.store(total, binary(op, total, b.let("other", other)));
   }
-}
-
-Expr Reduction::result(const Expr& target, const Expr& total, const Expr& count) const {
-  Expr alone = select(gt(count, 0), total, cast(empty_value(op, target.dtype()), working()));
-  return cast(if_then_else(accumulate, binary(op, cast(target, working()), total), alone),
-              target.dtype());
 }
 
 OrReason<Reduction> reduction_of(const Call& call, std::optional<Space> space, const Site& site) {

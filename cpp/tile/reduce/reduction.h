@@ -1,6 +1,7 @@
 // What a call of sum, max, min or reduce_into means, wherever its operands are.
 #pragma once
 
+#include "expr/ops.h"
 #include "tile/operands/loop_nest.h"
 #include "tile/variant/variant.h"
 
@@ -21,12 +22,14 @@ struct Reduction {
   // Combines the elements that `nest` visits from `origin` into a new scalar.
   Expr fold(Emitter& b, const LoopNest& nest, const Point& origin,
             const std::function<Expr(const Point&)>& element) const;
-  // Combines `total` with that of the lanes whose numbers differ only in the bits of `distances`.
-  // `members` is the mask of the lanes that take part.
-  void exchange(Emitter& b, const Expr& total, int64_t distances, const Expr& members) const;
   // What to store in `target`, an element of `dst`, given the total of `count` elements.
   Expr result(const Expr& target, const Expr& total, const Expr& count) const;
 };
+
+// Combines the scalar `total` with that of the lanes whose numbers differ only in the bits of
+// `distances`. `members` is the mask of the lanes that take part.
+void combine_lanes(Emitter& b, Op op, const Expr& total, int64_t distances,
+                   const Expr& members = make_int(-1, dtypes::u32));
 
 // Declines unless both regions are in `space`, if that is given.
 OrReason<Reduction> reduction_of(const Call& call, std::optional<Space> space, const Site& site);

@@ -72,7 +72,7 @@ void emit_shared(const SharedPlan& plan, const Site& site, Emitter& b) {
     Expr total = reduction.fold(b, plan.folded, origin, [&](const Point& point) {
       return element_at(reduction.src, point);
     });
-    reduction.exchange(b, total, team - 1, team_mask(team, site));
+    combine_lanes(b, reduction.op, total, team - 1, team_mask(team, site));
     return total;
   };
   auto store = [&](const Point& point, const Expr& total) {

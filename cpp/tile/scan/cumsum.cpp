@@ -114,7 +114,7 @@ OrReason<ScanPlan> plan_scan(const Call& call, const Site& site) {
   ScanPlan plan{*leader, source, (*dims)[(axis + rank) % rank], *working};
   if (auto refusal = plan_holding(plan, dst, site)) return *refusal;
   plan_steps(plan, site);
-  if (source.elsewhere || plan.reads_first || dst.buffer->space() == Space::shared ||
+  if (source.needs_scratch() || plan.reads_first || dst.buffer->space() == Space::shared ||
       std::ranges::count(plan.steps, ScanStep::scratch, &ScanStep::kind) > 0) {
     auto barrier = scratch_barrier(call, site);
     if (!barrier) return barrier.refusal();

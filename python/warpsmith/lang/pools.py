@@ -115,12 +115,12 @@ class SMEMPool:
         """TIRx's form of `alloc_mma`. `swizzle_mode` is a `SwizzleMode`, "none" or "auto"."""
         extents = _extents(shape)
         if isinstance(swizzle_mode, str):
-            named = {"auto": _widest_swizzle(extents, dtype), "none": SWIZZLE_MODES[0]}
-            if swizzle_mode not in named:
+            if swizzle_mode not in ("auto", "none"):
                 raise CompileError(
                     f'swizzle_mode is "auto", "none" or a SwizzleMode, not {swizzle_mode!r}'
                 )
-            swizzle_mode = named[swizzle_mode]
+            is_auto = swizzle_mode == "auto"
+            swizzle_mode = _widest_swizzle(extents, dtype) if is_auto else SWIZZLE_MODES[0]
         layout = layouts.mma_shared_layout(dtype, swizzle_mode, extents)
         return self.alloc(shape, dtype, align=align, layout=layout)
 

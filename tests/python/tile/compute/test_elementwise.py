@@ -351,7 +351,6 @@ def test_random_register_layouts_combine_rightly_or_are_refused(workbench, draw,
         (lambda X, shared: Tx.wg.exp(X.local()), r"pass the tile and not its \.local\(\)"),
         (lambda X, shared: Tx.exp(X), "name the group"),
         (lambda X, shared: Tx.warp.exp(X), "more than this warp scope"),
-        (lambda X, shared: Tx.wg.exp(X[64:128, :]), "to start at the first thread"),
         (lambda X, shared: Tx.wg.add(X, X, X[:, 0:3]), r"cannot broadcast the \(128, 3\) region"),
         (lambda X, shared: Tx.wg.fdiv(X.view("int32"), X.view("int32"), 2), "divides floats"),
         (

@@ -42,11 +42,14 @@ class Program:
 
     def new(self, shape, dtype=None):
         """Operands of this shape in one new buffer. Several overlap."""
-        dtype, kind = dtype or self.rng.choice(self.dtypes), self.rng.choice("rrrsg")
+        dtype, kind = dtype or self.rng.choice(self.dtypes), self.rng.choice("rrosg")
         if kind == "r":
             return [self._in_registers(self.draw.integers(-3, 4, shape).astype(dtype))]
         whole = self.draw.integers(-3, 4, [n + 4 for n in shape]).astype(dtype)
-        buffer = self._in_memory(whole, self.bench.shared if kind == "s" else self.bench.tensor)
+        if kind == "o":  # Slices of a larger tile in registers.
+            buffer = self._in_registers(whole).tile
+        else:
+            buffer = self._in_memory(whole, self.bench.shared if kind == "s" else self.bench.tensor)
         boxes = [
             tuple(slice(start := self.rng.choice([0, 0, 1, 4]), start + n) for n in shape)
             for _ in range(2)
