@@ -1,9 +1,14 @@
 """Cross-entropy of each row of logits against its label, fused with the gradient.
 
-A row is read once, and stays in the registers of its CTA.
+A CTA holds its row as bfloat16, and reads it again from the cache for the gradient. Keeping the
+float32 exponentials would take twice the registers, and leave an SM no second CTA to overlap with.
 """
 
+import math
+
 from warpsmith import T, Tx
+
+LOG2_E = 1 / math.log(2)
 
 
 @T.jit
@@ -16,15 +21,12 @@ def cross_entropy(
     classes: T.constexpr,
     warps: T.constexpr = 8,
 ):
-    T.device_entry()
-    row, thread = T.cta_id([rows]), T.thread_id([warps * 32])
+    row = T.device_entry(grid=rows, threads=32 * warps)
     label = labels[row]
-    x = Tx.cta.alloc((classes,), "float32")
-    Tx.cta.cast(x, logits[row, :])
-    largest = Tx.cta.reduce(x, "max")
-    Tx.cta.map(x, lambda x: T.exp(x - largest), x)
-    total = Tx.cta.reduce(x, "sum")
-    if thread == 0:
-        loss[row] = T.log(total) + (largest - logits[row, label])
-    scale = 1 / total
-    Tx.cta.map(grad[row, :], lambda x, hit: x * scale - hit, x, lambda _, j: T.float32(j == label))
+    x = Tx.cta.load(logits[row, :])
+    largest = T.float32(x.max())
+    log_total = T.log(T.exp2((x - largest) * LOG2_E).sum())
+    if T.thread_id() == 0:
+        loss[row] = log_total + (largest - logits[row, label])
+    p = T.exp2((Tx.cta.load(logits[row, :]) - (largest + log_total)) * LOG2_E)
+    grad[row, :] = p - T.float32(p.index() == label)

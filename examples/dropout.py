@@ -14,10 +14,6 @@ def dropout(
     *,
     warps: T.constexpr = 4,
 ):
-    T.device_entry()
-    first, _ = BLOCK * T.cta_id([T.ceildiv(n, BLOCK)]), T.thread_id([warps * 32])
-    x = Tx.cta.alloc((BLOCK,), "float16")
-    Tx.cta.copy(x, X[first : first + BLOCK], mask="bounds", other=0)
-    Tx.cta.mul(x, x, 1 / (1 - p))
-    Tx.cta.select(x, x, 0, lambda i: T.rand(seed, first + i) >= p)
-    Tx.cta.copy(Y[first : first + BLOCK], x, mask="bounds")
+    first = BLOCK * T.device_entry(grid=T.ceildiv(n, BLOCK), threads=32 * warps)
+    x = Tx.cta.load(X[first : first + BLOCK], mask="bounds")
+    Y[first : first + BLOCK] = T.Select(T.rand(seed, first + x.index()) >= p, x * (1 / (1 - p)), 0)

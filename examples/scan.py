@@ -11,9 +11,5 @@ def scan(
     width: T.constexpr,
     warps: T.constexpr = 8,
 ):
-    T.device_entry()
-    row, _ = T.cta_id([rows]), T.thread_id([warps * 32])
-    x = Tx.cta.alloc((width,), "float32")
-    Tx.cta.cast(x, X[row, :])
-    Tx.cta.cumsum(x, x)
-    Tx.cta.cast(Y[row, :], x)
+    row = T.device_entry(grid=rows, threads=32 * warps)
+    Y[row, :] = Tx.cta.load(X[row, :]).cumsum()

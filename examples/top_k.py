@@ -16,17 +16,16 @@ def route(
     k: T.constexpr,
     warps: T.constexpr = 4,
 ):
-    T.device_entry()
-    token = T.cta_id([T.ceildiv(tokens, warps)]) * warps + T.thread_id([warps * 32]) // 32
+    block = T.device_entry(grid=T.ceildiv(tokens, warps), threads=32 * warps)
+    token = block * warps + T.warp_id([warps])
     if token < tokens:
-        x = Tx.warp.alloc((experts,), "float32")
-        top, ids = Tx.warp.alloc((k,), "float32"), Tx.warp.alloc((k,), "int32")
-        Tx.warp.cast(x, scores[token, :])
+        x = Tx.warp.load(scores[token, :])
+        top, ids = Tx.warp.full(k, 0.0), Tx.warp.full(k, 0)
         for rank in T.unroll(k):
-            score, best = Tx.warp.reduce(x, "max"), Tx.warp.reduce(x, "argmax")
-            Tx.warp.select(top, score, top, T.tile_index(0) >= rank)
-            Tx.warp.select(ids, best, ids, T.tile_index(0) >= rank)
-            Tx.warp.select(x, float("-inf"), x, T.tile_index(0) == best)
-        Tx.warp.exp(top, bias=-Tx.warp.reduce(top, "max"))
-        Tx.warp.fdiv(weights[token, :], top, Tx.warp.reduce(top, "sum"))
-        Tx.warp.cast(chosen[token, :], ids)
+            best = x.argmax()
+            top = T.Select(top.index() == rank, x.max(), top)
+            ids = T.Select(ids.index() == rank, best, ids)
+            x = T.Select(x.index() == best, float("-inf"), x)
+        top = T.exp(top - top.max())
+        weights[token, :] = top / top.sum()
+        chosen[token, :] = ids

@@ -15,14 +15,13 @@ using ir::Range;
 using ir::Region;
 
 // What stands between a buffer's brackets.
-struct Subscript {
-  Region region;
+struct Subscript : Region {
   std::vector<size_t> sliced;  // The dimensions that were not given one index.
   Expr step;                   // Of a slice that has one.
 
   std::vector<Expr> corner() const {
     std::vector<Expr> indices;
-    for (const Range& range : region.ranges) indices.push_back(range.min);
+    for (const Range& range : ranges) indices.push_back(range.min);
     return indices;
   }
 };
@@ -58,7 +57,7 @@ Subscript parse_subscript(const ir::Buffer& buffer, py::handle key, bool is_read
   Subscript subscript{ir::whole(buffer)};
   for (size_t d = 0; d < buffer->shape.size(); ++d) {
     if (d < items.size() && !py::isinstance<py::slice>(items[d])) {
-      subscript.region.ranges[d] = {to_index(items[d]), make_int(1)};
+      subscript.ranges[d] = {to_index(items[d]), make_int(1)};
       continue;
     }
     subscript.sliced.push_back(d);
@@ -66,9 +65,25 @@ Subscript parse_subscript(const ir::Buffer& buffer, py::handle key, bool is_read
     Expr step = to_optional_expr(items[d].attr("step"));
     if (step) subscript.step = step;
     bool may_overhang = is_read && !step && buffer->space() == Space::global;
-    subscript.region.ranges[d] = slice_range(items[d], buffer, d, may_overhang);
+    subscript.ranges[d] = slice_range(items[d], buffer, d, may_overhang);
   }
   return subscript;
+}
+
+py::module_ tile_access() { return py::module_::import("warpsmith.builder.tile_access"); }
+
+// Numbers, slices and expressions are told apart first, as nearly every subscript has only those.
+bool is_tile_value(py::handle item) {
+  return !PyLong_Check(item.ptr()) && !PySlice_Check(item.ptr()) && !PyFloat_Check(item.ptr()) &&
+         as_expr(item) == nullptr && py::isinstance(item, tile_access().attr("TileValue"));
+}
+
+bool has_tile_value(py::handle key) {
+  if (!PyTuple_Check(key.ptr())) return is_tile_value(key);
+  for (py::handle item : key) {
+    if (is_tile_value(item)) return true;
+  }
+  return false;
 }
 
 // Python would count a negative index from the end. In TIRx it is an offset like any other.
@@ -98,12 +113,12 @@ Expr vector_at(const ir::Buffer& buffer, std::vector<Expr> indices, size_t dim, 
 }
 
 Expr value_at(const Subscript& subscript) {
-  const ir::Buffer& buffer = subscript.region.buffer;
+  const ir::Buffer& buffer = subscript.buffer;
   std::vector<Expr> corner = from_start(buffer, subscript.corner());
   if (subscript.sliced.empty()) return ir::subscripted(buffer, corner);
   size_t dim = subscript.sliced[0];
   int64_t step = subscript.step ? as_int(subscript.step).value_or(0) : 1;
-  auto length = as_int(subscript.region.ranges[dim].extent);
+  auto length = as_int(subscript.ranges[dim].extent);
   if (subscript.sliced.size() > 1 || !length || step < 1) {
     throw CompileError(
         format("a vector of {} takes one slice, of constant length and positive step",
@@ -168,11 +183,24 @@ void bind_region(py::module_& module) {
           }))
       .def_property_readonly("buffer", [](const Region& region) { return PyBuffer{region.buffer}; })
       .def_readonly("region", &Region::ranges)
+      .def_property_readonly("shape",
+                             [](const Region& region) {
+                               std::vector<Expr> shape;
+                               for (const Range& range : region.ranges)
+                                 shape.push_back(range.extent);
+                               return to_static(shape);
+                             })
       .def("__repr__", [](const Region& region) {
         auto spell = [](const Range& range) {
           return format("{}:{}", range.min, range.min + range.extent);
         };
         return format("{}[{}]", region.buffer->name, join(region.ranges, ", ", spell));
+      });
+  py::class_<Subscript, Region>(module, "Subscript", "A region that brackets gave.")
+      .def_property_readonly("shape", [](const Subscript& subscript) {
+        std::vector<Expr> shape;
+        for (size_t d : subscript.sliced) shape.push_back(subscript.ranges[d].extent);
+        return to_static(shape);
       });
 }
 
@@ -237,12 +265,17 @@ void bind_buffer(py::module_& module) {
            })
       .def("__getitem__",
            [](const PyBuffer& self, py::handle key) {
+             if (has_tile_value(key)) return tile_access().attr("gather")(self, key);
              Subscript subscript = parse_subscript(self.buffer, key, true);
              return subscript.sliced.empty() || subscript.step ? py::cast(value_at(subscript))
-                                                               : py::cast(subscript.region);
+                                                               : py::cast(std::move(subscript));
            })
       .def("__setitem__",
            [](const PyBuffer& self, py::handle key, py::handle value) {
+             if (is_tile_value(value) || has_tile_value(key)) {
+               tile_access().attr("assign")(self, key, value);
+               return;
+             }
              store(self, value_at(parse_subscript(self.buffer, key, false)), value);
            })
       .def(

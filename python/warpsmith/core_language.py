@@ -4,26 +4,8 @@
 
 from typing import Any as _Any
 
-from warpsmith._core.expr import (
-    Not as Not,
-    Select as Select,
-    bitwise_and as bitwise_and,
-    bitwise_or as bitwise_or,
-    bitwise_xor as bitwise_xor,
-    cast as cast,
-    ceildiv as ceildiv,
-    floordiv as floordiv,
-    floormod as floormod,
-    load as load,
-    max as max,
-    min as min,
-    reinterpret as reinterpret,
-    shift_left as shift_left,
-    shift_right as shift_right,
-    truncdiv as truncdiv,
-    truncmod as truncmod,
-    vector as vector,
-)
+from warpsmith._core import expr as _expr
+from warpsmith._core.expr import load as load, vector as vector
 from warpsmith.builder import cuda as cuda
 from warpsmith.builder.buffers import *
 from warpsmith.builder.builder import (
@@ -37,6 +19,7 @@ from warpsmith.builder.dtypes import DType as _DType, Handle as _Handle, Let as 
 from warpsmith.builder.intrinsics import *
 from warpsmith.builder.intrinsics import Intrinsic as _Intrinsic
 from warpsmith.builder.launch import *
+from warpsmith.builder.lifting import lifted as _lifted
 from warpsmith.builder.loops import *
 from warpsmith.builder.primitives import filter as filter
 from warpsmith.builder.ptx import ptx as ptx, wgmma_commit as wgmma_commit, wgmma_wait as wgmma_wait
@@ -52,6 +35,23 @@ from warpsmith.layout import (
     TileLayout as TileLayout,
 )
 from warpsmith.parser.decorators import *
+
+Not = _lifted(_expr.Not)
+Select = _lifted(_expr.Select)
+bitwise_and = _lifted(_expr.bitwise_and)
+bitwise_or = _lifted(_expr.bitwise_or)
+bitwise_xor = _lifted(_expr.bitwise_xor)
+cast = _lifted(_expr.cast)
+ceildiv = _lifted(_expr.ceildiv)
+floordiv = _lifted(_expr.floordiv)
+floormod = _lifted(_expr.floormod)
+max = _lifted(_expr.max)
+min = _lifted(_expr.min)
+reinterpret = _lifted(_expr.reinterpret)
+shift_left = _lifted(_expr.shift_left)
+shift_right = _lifted(_expr.shift_right)
+truncdiv = _lifted(_expr.truncdiv)
+truncmod = _lifted(_expr.truncmod)
 
 let = _Let()
 handle = _Handle()

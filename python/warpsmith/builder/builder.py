@@ -68,6 +68,7 @@ class Builder:
         self.sizes: dict[str, Expr] = {}
         self.has_launch = False
         self.id_counts: dict[str, int] = {}  # Constant sizes of this launch, as of "thread_id".
+        self.run_lengths: dict[tuple[str, int], int] = {}  # Of register tiles, by scope and row.
         self.kernel_depth: int | None = None  # The `depth` at which the open kernel began.
         self.in_launch = False  # Whether a `with T.launch()` block is open.
         self._unemitted: dict[int, tuple[Call, Span]] = {}
@@ -303,7 +304,7 @@ class Builder:
     def _kernel(self, name: str) -> Iterator[None]:
         self.here().open_launch(name)
         self.has_launch = self.in_launch = True
-        self.id_counts = {}
+        self.id_counts, self.run_lengths = {}, {}
         self.kernel_depth = self.depth
         yield
         self.in_launch, self.kernel_depth = False, None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from warpsmith._core import expr
 from warpsmith._core.expr import Expr, Type
+from warpsmith.builder.lifting import lifted
 from warpsmith.errors import CompileError
 
 __all__ = [
@@ -37,6 +38,7 @@ class DType:
         self.type = Type(name)
         self.dtype = name
 
+    @lifted
     def __call__(self, value: Any = None) -> Expr:
         """`value` in this dtype or, with no argument, a new symbolic size."""
         if value is None:

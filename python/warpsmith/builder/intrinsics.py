@@ -11,6 +11,7 @@ from warpsmith._core.buffer import Buffer, Region
 from warpsmith._core.expr import Expr
 from warpsmith.builder.builder import called
 from warpsmith.builder.deferred import skip_unnamed_calls
+from warpsmith.builder.lifting import lifted
 from warpsmith.errors import CompileError
 
 __all__ = [
@@ -39,6 +40,7 @@ class Intrinsic:
         """The type of each, and the digits of its default."""
         return {name: (kind, default) for name, kind, default in ir.parameters(self._name)}
 
+    @lifted
     def __call__(self, *args: Any, **named: Any) -> Expr:
         return call_intrinsic(self, *args, **named)
 
@@ -96,6 +98,7 @@ def Or(a: Any, b: Any) -> Expr:
     return expr.Or(a, b)
 
 
+@lifted
 def bitwise_not(value: Any) -> Expr:
     """`~value`."""
     return ~expr.convert(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from warpsmith._core import buffer, ir
@@ -41,24 +41,45 @@ __all__ = [
 _ENCODE_TENSOR_MAP = "runtime.cuTensorMapEncodeTiled"
 
 
-def device_entry() -> None:
-    """Ends the host section, which runs on the CPU at each call, and begins the kernel."""
+def device_entry(grid: Any = None, threads: Any = None) -> Any:
+    """Ends the host section, which runs on the CPU at each call, and begins the kernel.
+
+    `grid` and `threads` are the extents of `T.cta_id` and `T.thread_id`. It gives the CTA's id.
+    """
     current().here().device_entry()
     current().has_launch, current().kernel_depth = True, 0
+    return _sized(grid, threads)
 
 
-def launch(name: str | None = None) -> contextlib.AbstractContextManager[None]:
+def _sized(grid: Any, threads: Any) -> Any:
+    place = None if grid is None else cta_id(grid if isinstance(grid, list | tuple) else [grid])
+    if threads is not None:
+        thread_id(threads if isinstance(threads, list | tuple) else [threads])
+    return place
+
+
+def launch(
+    name: str | None = None, *, grid: Any = None, threads: Any = None
+) -> contextlib.AbstractContextManager[Any]:
     """`with T.launch():` makes its block a kernel, with its own ids and options.
 
     It may stand under a host `if` or loop. Launches run in order, on one stream, and one whose grid
-    is empty is skipped. `name` becomes part of the kernel's symbol, which profilers show.
+    is empty is skipped. `name` becomes part of the kernel's symbol, which profilers show. `grid`
+    and `threads` are as for `T.device_entry`, and `as` gives the CTA's id.
     """
     if not isinstance(name, str | None):
         raise CompileError(
             f"T.launch takes a name, not {name!r}",
-            help="T.cta_id and T.thread_id, inside the block, give the sizes of the launch",
+            help="give the sizes of the launch as grid= and threads=, or with T.cta_id inside it",
         )
-    return current().launch(name or "")
+    kernel = current().launch(name or "")
+
+    @contextlib.contextmanager
+    def sized() -> Iterator[Any]:
+        with kernel:
+            yield _sized(grid, threads)
+
+    return sized()
 
 
 def workspace(

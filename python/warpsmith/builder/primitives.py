@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from warpsmith._core import expr, tile
 from warpsmith._core.buffer import Buffer, Region
 from warpsmith._core.expr import Expr
-from warpsmith.builder import copy_options, register_tiles
+from warpsmith.builder import copy_options, tile_access, tile_values
 from warpsmith.builder.buffers import alloc_local
 from warpsmith.builder.builder import as_condition, current
-from warpsmith.builder.intrinsics import Intrinsic
+from warpsmith.builder.register_tiles import Arrangement, PaddedTile
+from warpsmith.builder.tile_values import TileValue, reduced_dtype, tile_element
 from warpsmith.errors import CompileError
 
 Tile: TypeAlias = Buffer | Region
 Value: TypeAlias = Expr | int | float
 # A function gives each element's value from its coordinate in `dst`, as `lambda i, j: j <= i`.
-Operand: TypeAlias = Tile | Value | Callable[..., Value]
+Operand: TypeAlias = Tile | TileValue | Value | Callable[..., Value]
 
-_tile_element = Intrinsic("tile_element")
 _REDUCTIONS = "sum", "max", "min", "argmax", "argmin"
 
 
@@ -60,31 +60,23 @@ def _with_all_digits(op: str, operands: list[Any]) -> list[Any]:
     return [expr.cast(x, "float64") if widens(x) else x for x in operands]
 
 
-def _copy_options(dst: Tile, src: Tile, options: dict[str, Any]) -> dict[str, Any]:
-    options = copy_options.evaluated(dst, src, options)
-    if "other" in options:
-        _, options["other"] = _with_all_digits("fill", [dst, options["other"]])
-    return options
+def _readable(operand: Any) -> Any:
+    return operand.held().tile if isinstance(operand, TileValue) else operand
 
 
 def _rank(op: str, tile: object) -> int:
+    if isinstance(tile, TileValue):
+        raise CompileError(
+            f"Tx.{op} writes to a buffer or a region, and a tile value never changes",
+            help="use operators to make a new value, or write to a tile from Tx.cta.alloc",
+        )
     if not isinstance(tile, Buffer | Region):
-        verb, to = ("reads", "") if op in ("reduce", "print") else ("writes", "to ")
+        verb, to = ("reads", "") if op in ("reduce", "print", "load") else ("writes", "to ")
         raise TypeError(
             f"Tx.{op} {verb} {to}a buffer or a region, not {to}{tile!r}; "
             "slice one element as A[i : i + 1], and use T.* on scalars"
         )
     return len((tile.buffer if isinstance(tile, Region) else tile).shape)
-
-
-def _reduced_dtype(dtype: str, op: str) -> str:
-    """A sum has at least 32 bits, and an index exactly that."""
-    element = expr.Type(dtype)
-    if op.startswith("arg") or dtype == "bool":
-        return "int32"
-    if op == "sum" and element.bits < 32:
-        return "float32" if element.is_float else "int32"
-    return dtype
 
 
 def _binary(op: str, meaning: str) -> Callable[..., None]:
@@ -144,7 +136,7 @@ class Group:
                 "option, which it finds in call.config",
             )
         operands = [
-            x(*map(copy_options.tile_index, range(rank))) if inspect.isfunction(x) else x
+            x(*map(copy_options.tile_index, range(rank))) if inspect.isfunction(x) else _readable(x)
             for x in operands
         ]
         operands = _with_all_digits(op, operands)
@@ -155,28 +147,64 @@ class Group:
         }
         tile.emit_call(current().here(), op, self.scope, operands, given)
 
-    def alloc(self, shape: Any, dtype: Any = "float32") -> Buffer | register_tiles.PaddedTile:
+    def alloc(self, shape: Any, dtype: Any = "float32") -> Buffer | PaddedTile:
         """An uninitialised tile in the group's registers, laid out for coalesced vector access.
 
         Tiles of one shape and scope combine, whatever their dtypes.
         """
-        return register_tiles.alloc(self.scope, shape, dtype)
+        return Arrangement.of_group(self.scope, shape).alloc(dtype)
 
-    def copy(self, dst: Tile, src: Tile, **options: Any) -> None:
+    def load(self, src: Tile, **options: Any) -> TileValue:
+        """What `src` holds now, as a tile value. A dimension that was given one index is dropped.
+
+        The options are those of `copy`, and `other=` is 0 unless it is given.
+        """
+        _rank("load", src)
+        return tile_access.load(self, src, options)
+
+    def store(self, dst: Tile, value: TileValue | Value, **options: Any) -> None:
+        """Writes a tile value or a number to `dst`, converted and broadcast to fit.
+
+        The options are those of `copy`. `B[a:b] = value` is a store that stops at the edge of `B`.
+        """
+        _rank("store", dst)
+        if isinstance(value, Buffer | Region):
+            value = self.load(value)
+        if not isinstance(value, TileValue):
+            _check_fits(value, _dtype_of(dst))
+            value = self.full(dst.shape, value, _dtype_of(dst))
+        tile_access.store(self, dst, value, options)
+
+    def full(self, shape: Any, value: Value, dtype: Any = None) -> TileValue:
+        """The tile value whose elements are all `value`, in `dtype` or else in its own."""
+        return tile_values.full(self, shape, value, dtype)
+
+    def arange(self, count: int) -> TileValue:
+        """The tile value of the int32 from 0 to `count - 1`."""
+        return tile_values.coordinate(self, Arrangement.of_group(self.scope, (count,)), 0)
+
+    def _copy(self, op: str, dst: Tile, src: Tile | TileValue, options: dict[str, Any]) -> None:
+        source = _readable(src)
+        options = tile_access.copying(self, dst, source, options) if options else options
+        if "other" in options:
+            _, options["other"] = _with_all_digits("fill", [dst, options["other"]])
+        self.call(op, [dst, source], options)
+
+    def copy(self, dst: Tile, src: Tile | TileValue, **options: Any) -> None:
         """Copies `src` to `dst`, and does not synchronise.
 
-        `mask=` is a function of the coordinate, or "bounds"; where it is false, `dst` gets `other=`
-        or is left alone. `src_rows=` gathers rows and `dst_rows=` scatters them. `reduce=` is
-        "add", "min" or "max", and combines atomically.
+        `mask=` is a function of the coordinate, a tile, or "bounds"; where it is false, `dst` gets
+        `other=` or is left alone. `src_rows=` gathers rows and `dst_rows=` scatters them. `reduce=`
+        is "add", "min" or "max", and combines atomically.
         """
-        self.call("copy", [dst, src], _copy_options(dst, src, options))
+        self._copy("copy", dst, src, options)
 
     def copy_async(self, dst: Tile, src: Tile, **options: Any) -> None:
         """Starts a copy, which the caller then waits for.
 
         From global to shared memory it takes `mask=`, `other=0` and `src_rows=`, as `copy` does.
         """
-        self.call("copy_async", [dst, src], _copy_options(dst, src, options))
+        self._copy("copy_async", dst, src, options)
 
     def gemm_async(
         self,
@@ -208,7 +236,7 @@ class Group:
         """`D = alpha * A @ B + beta * C`, in registers. A is (M, K) and B is (K, N)."""
         self.call("gemm", [D, A, B, C, transpose_A, transpose_B, alpha, beta], options)
 
-    def cast(self, dst: Tile, src: Tile, **options: Any) -> None:
+    def cast(self, dst: Tile, src: Tile | TileValue, **options: Any) -> None:
         """Converts each element to the dtype of `dst`."""
         self.call("cast", [dst, src], options)
 
@@ -222,9 +250,9 @@ class Group:
             return
         passed: list[Any] = []
         elements: list[Value] = []
-        for operand in operands:
+        for operand in map(_readable, operands):
             if isinstance(operand, Buffer | Region | Expr):
-                elements.append(_tile_element(len(passed), _dtype_of(operand)))
+                elements.append(tile_element(len(passed), _dtype_of(operand)))
                 passed.append(operand)
             else:
                 elements.append(operand(*coordinate) if callable(operand) else operand)
@@ -279,16 +307,17 @@ class Group:
     max = _reduction("max")
     min = _reduction("min")
 
-    def reduce(self, tile: Tile, op: str, **options: Any) -> Expr:
+    def reduce(self, tile: Tile | TileValue, op: str, **options: Any) -> Expr:
         """The whole tile's "sum", "max", "min", "argmax" or "argmin", in every thread.
 
         An index is in row-major order, and the lowest wins a tie.
         """
-        _rank("reduce", tile)
+        source = _readable(tile)
+        _rank("reduce", source)
         if op not in _REDUCTIONS:
             raise CompileError(f"Tx.reduce takes {', '.join(map(repr, _REDUCTIONS))}, not {op!r}")
-        result = alloc_local((1,), _reduced_dtype(_dtype_of(tile), op))
-        self.reduce_into(result, tile, op, **options)
+        result = alloc_local((1,), reduced_dtype(_dtype_of(source), op))
+        self.reduce_into(result, source, op, **options)
         return current().let(result[0], op)
 
     def reduce_into(self, dst: Tile, src: Tile, op: str, **options: Any) -> None:
@@ -299,9 +328,9 @@ class Group:
         """Each element becomes the sum of `src` along `axis`, up to and with its own place."""
         self.call("cumsum", [dst, src, axis], options)
 
-    def print(self, tile: Tile, **options: Any) -> None:
+    def print(self, tile: Tile | TileValue, **options: Any) -> None:
         """Prints the tile in row-major order, a row to a line."""
-        self.call("print", [tile], options)
+        self.call("print", [_readable(tile)], options)
 
     def permute_layout(self, dst: Tile, src: Tile, **options: Any) -> None:
         """Copies between two layouts, which may share their storage."""

@@ -7,6 +7,7 @@ import math
 from warpsmith._core import expr
 from warpsmith._core.expr import Expr
 from warpsmith.builder.intrinsics import Intrinsic
+from warpsmith.builder.lifting import lifted
 from warpsmith.errors import CompileError
 
 __all__ = ["philox", "philox_word", "rand", "randn"]
@@ -25,11 +26,18 @@ def philox(seed: Expr | int, counter: Expr | int) -> tuple[Expr, Expr, Expr, Exp
     return a, b, c, d
 
 
+@lifted
 def rand(seed: Expr | int, counter: Expr | int) -> Expr:
-    """A uniform float32 in [0, 1): the top 24 bits of `T.philox(seed, counter)[0]`, over 2**24."""
-    return _uniform(philox(seed, counter)[0])
+    """A uniform float32 in [0, 1): the top 24 bits of `T.philox(seed, counter // 4)[counter % 4]`,
+    over 2**24. So a thread's four neighbouring counters cost one Philox."""
+    count = _as_integer(counter, "counter")
+    a, b, c, d = philox(seed, count // 4)
+    is_even = count % 2 == 0
+    pairs = expr.Select(is_even, a, b), expr.Select(is_even, c, d)
+    return _uniform(expr.Select(count % 4 < 2, *pairs))
 
 
+@lifted
 def randn(seed: Expr | int, counter: Expr | int) -> Expr:
     """A standard normal float32, by the Box-Muller transform of `T.philox`'s last two words."""
     _, _, radial, angular = philox(seed, counter)
@@ -43,10 +51,15 @@ def _uniform(word: Expr) -> Expr:
     return expr.cast(word >> 8, "float32") * 2.0**-24
 
 
+@lifted
 def _as_uint64(value: Expr | int, name: str) -> Expr:
+    return expr.cast(_as_integer(value, name), "uint64")
+
+
+def _as_integer(value: Expr | int, name: str) -> Expr:
     given = expr.convert(value)
     if not given.dtype.startswith(("int", "uint")) or given.type.bits > 64 or given.type.lanes > 1:
         raise CompileError(
             f"the {name} is an integer of at most 64 bits, but {value} is {given.dtype}"
         )
-    return expr.cast(given, "uint64")
+    return given

@@ -14,6 +14,7 @@ from typing import Any
 
 from warpsmith._core.expr import Expr
 from warpsmith._core.support import Span
+from warpsmith.builder.lifting import Elementwise
 from warpsmith.builder.scalars import Scalar
 from warpsmith.errors import CompileError
 
@@ -115,7 +116,7 @@ class TracedBlock:
             old = self.names.get(name)
             if new is old or (type(new) is Scalar and new.is_place):
                 continue
-            if isinstance(old, Expr) or (_is_number(old) and not may_change_numbers):
+            if isinstance(old, Expr | Elementwise) or (_is_number(old) and not may_change_numbers):
                 self._check_name(name, old, new, exit)
 
     def _check_name(self, name: str, old: Any, new: Any, exit: int) -> None:
@@ -131,7 +132,9 @@ class TracedBlock:
             raise CompileError(
                 f"this block assigns to {name}, which in plain Python stores nothing",
                 self._span,
-                help=f"make it a T.local_scalar and write T.store({name}, ...), or use a new name",
+                help="keep it in a tile from Tx.cta.alloc, or use a new name"
+                if isinstance(old, Elementwise)
+                else f"make it a T.local_scalar and write T.store({name}, ...), or use a new name",
             )
 
 

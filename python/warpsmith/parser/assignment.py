@@ -12,7 +12,9 @@ from warpsmith._core.support import Span
 from warpsmith.builder.buffers import alloc_local
 from warpsmith.builder.builder import Builder
 from warpsmith.builder.dtypes import Let, LocalArray, SymbolicSize, type_of
+from warpsmith.builder.register_tiles import PaddedTile
 from warpsmith.builder.scalars import Scalar, check_sole_holder, current_value, held_by
+from warpsmith.builder.tile_values import TileValue, TileVariable, named_tile
 from warpsmith.errors import CompileError
 from warpsmith.parser.expressions import OPERATORS, Evaluator
 from warpsmith.parser.scope import Scope
@@ -81,7 +83,10 @@ class Assignment:
             held = self._scope[target.id]
         if (place := storage(place)) is not None:
             old = ir.read_now(storage(held))  # type: ignore[arg-type]
-            return self._builder.store(place, combine(old, self._evaluate(node.value)))
+            value = combine(old, self._evaluate(node.value))
+            if isinstance(value, TileValue):
+                return self._assign(target, value)
+            return self._builder.store(place, value)
         if held is None or not isinstance(target, ast.Name):
             raise _not_a_scalar(target)
         self._assign(target, combine(held, self._evaluate(node.value)))
@@ -149,11 +154,26 @@ class Assignment:
             self._set_field(self._evaluate(target.value), target, plain)
         elif not isinstance(target, ast.Name):
             raise CompileError("too few values to unpack")
+        elif isinstance(value, TileValue):
+            self._assign_tile(target.id, value)
         elif self._stores(target, value):
             self._builder.store(storage(self._scope.peek(target.id)), value)  # type: ignore[arg-type]
             self._scope.overwritten(target.id)
         else:
             self._declare(target.id, self._bound(target.id, value))
+
+    def _assign_tile(self, name: str, value: TileValue) -> None:
+        """The block that declares a name may give it any tile, and an inner one stores to it."""
+        scope, old = self._scope, self._scope.peek(name)
+        if isinstance(old, TileVariable) and not scope.owns(name):
+            old.write(value, name)
+            return scope.overwritten(name)
+        if isinstance(old, Scalar) and not scope.is_replaceable(name):
+            raise CompileError(
+                f"{name} is a scalar, so it cannot hold {value!r}",
+                help="begin it as a tile, with Tx.cta.full, or use another name",
+            )
+        self._declare(name, named_tile(value, scope.may_change(name)))
 
     def _bound(self, name: str, value: Any) -> Any:
         """What a new name stands for."""
@@ -183,7 +203,9 @@ class Assignment:
         self._scope.declare(name, value, self._span)
 
     def _set_item(self, holder: Any, key: Any, value: Any) -> None:
-        if isinstance(holder, Buffer):
+        if isinstance(holder, Buffer | TileValue) or (
+            isinstance(holder, PaddedTile) and isinstance(value, TileValue)
+        ):
             holder[key] = value
         elif isinstance(holder, Scalar) and holder.type.lanes > 1:
             pointer, offset = holder.args[:2]

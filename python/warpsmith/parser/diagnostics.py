@@ -14,13 +14,14 @@ from warpsmith.errors import CompileError
 _MAX_NOTES = 6
 _CLASS = re.compile(
     r"(?:(?:object|argument) of )?(?:type )?"
-    r"'(?:warpsmith[\w.]*\.(?=[EBR]))?(Expr|Scalar|Buffer|Region)'(?: object)?"
+    r"'(?:warpsmith[\w.]*\.(?=[EBRS]))?(Expr|Scalar|Buffer|Region|Subscript)'(?: object)?"
 )
 _NOUNS = {
     "Expr": "a run-time value",
     "Scalar": "a run-time value",
     "Buffer": "a buffer",
     "Region": "a region",
+    "Subscript": "a region",
 }
 
 

@@ -17,6 +17,7 @@ from warpsmith.builder.dtypes import Optional, constexpr, type_of
 from warpsmith.builder.function import PrimFunc
 from warpsmith.builder.scalars import as_value, current_value
 from warpsmith.builder.state import Watch
+from warpsmith.builder.tile_values import TileValue, named_tile
 from warpsmith.errors import CompileError
 from warpsmith.parser.assignment import once
 from warpsmith.parser.diagnostics import located, note_call
@@ -214,6 +215,8 @@ def call_function(definition: Definition, args: tuple[Any, ...], named: dict[str
         if is_number and name in definition.assigned_names:
             values[name] = builder.variable(value)
             give_name(values[name], name)
+        elif isinstance(value, TileValue):
+            values[name] = named_tile(value, name in definition.changing_names)
         elif is_number and isinstance(value, Expr) and not builder.follows_python:
             values[name] = value if value.is_constant else builder.let(value, name)
         else:

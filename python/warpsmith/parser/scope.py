@@ -19,6 +19,7 @@ from warpsmith._core.expr import Expr
 from warpsmith._core.support import Span
 from warpsmith.builder.builder import current, follows_python
 from warpsmith.builder.scalars import current_value
+from warpsmith.builder.tile_values import TileValue, TileVariable
 from warpsmith.errors import CompileError
 
 
@@ -39,6 +40,7 @@ class Scope(dict[str, Any]):
         "_values",
         "is_in_func",
         "is_launch",
+        "may_change",
     )
 
     def __init__(
@@ -48,6 +50,7 @@ class Scope(dict[str, Any]):
         outside: Callable[[str, bool], Any] = lambda name, is_read: vars(builtins)[name],
         guard: Expr | None = None,
         is_loop: bool = False,
+        may_change: Callable[[str], bool] = lambda name: True,
     ) -> None:
         super().__init__(__builtins__=builtins)
         self._parent = parent
@@ -62,6 +65,8 @@ class Scope(dict[str, Any]):
         self._replaceable: set[str] | None = None  # In a T.static loop, the names that it has made.
         self.is_in_func: bool = parent is not None and parent.is_in_func
         self.is_launch = False
+        # Whether a block of the function may assign to a name that another has declared.
+        self.may_change: Callable[[str], bool] = may_change if parent is None else parent.may_change
         self._spans: dict[str, Span] = {}  # Of each declaration that gives its name a new value.
         # By name: the inner scopes that declared it and are over, and in a loop those that read it.
         self._ended: dict[str, list[Scope]] = {}
@@ -90,7 +95,9 @@ class Scope(dict[str, Any]):
                 if self.peek(name) is None or not self._excludes(ended):
                     raise ended._leak(name, scope.peek(name) is not None)
             if name in scope._values:
-                return current_value(scope._values[name])
+                value = scope._values[name]
+                is_tile = is_read and type(value) is TileVariable
+                return value.read() if is_tile else current_value(value)
             if scope._loop and is_read:
                 scope._readers[name].append(self)
             if scope._parent is None:
@@ -108,6 +115,12 @@ class Scope(dict[str, Any]):
         except (KeyError, ValueError):
             return None
 
+    def owns(self, name: str) -> bool:
+        """Whether this very block declares `name`. A function's body has its parameters."""
+        frame = self._parent
+        is_parameter = frame is not None and frame._parent is None and name in frame._values
+        return name in self._values or is_parameter
+
     def declare(self, name: str, value: Any, span: Span, is_index: bool = False) -> None:
         builder = current()
         if is_index:
@@ -116,7 +129,11 @@ class Scope(dict[str, Any]):
         if self._replaceable is not None:
             if self.peek(name) is None:
                 self._replaceable.add(name)
-        elif name in self._values and self._values[name] is not value and name != "_":
+        elif (
+            name != "_"
+            and (old := self._values.get(name, value)) is not value
+            and not isinstance(old, TileValue | TileVariable)
+        ):
             raise CompileError(
                 f"{name} is already declared in this block",
                 span,

@@ -97,6 +97,20 @@ class Definition:
         nodes = [each for each in ast.walk(self.node) if isinstance(each, ast.Nonlocal)]
         return self.local_names.union(*(each.names for each in nodes))
 
+    @functools.cached_property
+    def changing_names(self) -> set[str]:
+        """Those that more than one block assigns to. The parameters count as the body's."""
+        blocks = {name: {id(self.node.body)} for name in self.signature.parameters}
+        nodes: list[tuple[ast.AST, int]] = [(self.node, 0)]
+        for node, block in nodes:
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                blocks.setdefault(node.id, set()).add(block)
+            for _, field in ast.iter_fields(node):
+                for child in field if isinstance(field, list) else [field]:
+                    if isinstance(child, ast.AST) and not isinstance(child, ast.comprehension):
+                        nodes.append((child, id(field) if isinstance(child, ast.stmt) else block))
+        return {name for name, places in blocks.items() if len(places) > 1}
+
     def _capture_enclosing_names(self) -> None:
         """Under `from __future__ import annotations`, no closure holds an annotation's names."""
         code = self.function.__code__
@@ -145,4 +159,4 @@ class Definition:
                 builder.watch.add_lookup((self, name), name, functools.partial(peek, name))
             return value
 
-        return Scope(outside=look_outside)
+        return Scope(outside=look_outside, may_change=lambda name: name in self.changing_names)

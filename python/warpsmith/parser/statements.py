@@ -18,6 +18,7 @@ from warpsmith.builder.deferred import defer
 from warpsmith.builder.intrinsics import static_assert
 from warpsmith.builder.scalars import as_value
 from warpsmith.builder.static import Static
+from warpsmith.builder.tile_values import TileVariable
 from warpsmith.errors import CompileError
 from warpsmith.parser.assignment import Assignment, storage
 from warpsmith.parser.diagnostics import located
@@ -345,7 +346,8 @@ class Walker:
 
     def _nonlocal(self, node: ast.Nonlocal) -> None:
         for name in node.names:
-            if storage(self._scope.peek(name)) is None:
+            held = self._scope.peek(name)
+            if storage(held) is None and not isinstance(held, TileVariable):
                 raise CompileError(f"{name} is not a mutable scalar, so it cannot be nonlocal")
 
     def _functiondef(self, node: ast.FunctionDef) -> None:

@@ -10,6 +10,7 @@ from warpsmith._core.buffer import Buffer
 from warpsmith._core.expr import Expr
 from warpsmith.builder.register_tiles import PaddedTile
 from warpsmith.builder.scalars import Scalar
+from warpsmith.builder.tile_values import Held, TileVariable
 from warpsmith.errors import CompileError
 
 
@@ -25,6 +26,10 @@ class MetaVar:
 
 def give_name(value: Any, name: str, depth: int = 0) -> None:
     """Names the variables and buffers in `value` that have no name yet."""
+    if isinstance(value, TileVariable):
+        value = value.storage
+    if isinstance(value, Held):
+        value = value.tile
     if isinstance(value, PaddedTile):
         value = value.buffer
     if isinstance(value, Buffer):

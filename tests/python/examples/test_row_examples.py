@@ -1,5 +1,6 @@
-"""The examples that are written in `map`, `reduce` and `cumsum`."""
+"""The short examples in tile values."""
 
+import ast
 import runpy
 from pathlib import Path
 
@@ -49,3 +50,17 @@ def test_scan(device, width):
     exe = device.run(kernel_of("scan.py", "scan", width=width), x, y)
     assert_array_equal(y, x.cumsum(1))
     assert exe.resources.stack_bytes == 0
+
+
+def body_lines(path, name):
+    function = next(x for x in ast.parse(path.read_text()).body if getattr(x, "name", "") == name)
+    return function.end_lineno - function.body[0].lineno + 1
+
+
+@pytest.mark.parametrize("file", ["cross_entropy", "top_k", "scan", "dropout", "rope"])
+def test_an_example_is_nearly_as_short_as_its_twin_in_triton(file):
+    name = "route" if file == "top_k" else file
+    ours = body_lines(EXAMPLES / f"{file}.py", name)
+    twin = body_lines(EXAMPLES.parent / "benchmarks" / "triton_twins.py", name)
+    print(f"{file}: {ours} lines, and {twin} in Triton")
+    assert ours <= 1.3 * twin

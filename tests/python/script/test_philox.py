@@ -80,7 +80,7 @@ def test_rand_is_uniform_and_randn_is_normal(device, fast_math):
     u, n = np.zeros((2, 8192), "float32")
     device.run(ws.compile(draw, "sm_80", fast_math=fast_math), u, n, -5)
     bits = philox(-5, np.arange(8192))
-    assert_array_equal(u, uniform(bits[:, 0]))
+    assert_array_equal(u, uniform(bits.ravel()[:8192]))
     radius = np.sqrt(-2 * np.log((bits[:, 2] + 1) / 2**32))
     assert_allclose(n, -radius * np.cos(2 * np.pi * uniform(bits[:, 3])), atol=1e-4)
     # Kolmogorov and Smirnov's test, at a level of 1%.
@@ -103,7 +103,7 @@ def test_it_serves_in_tile_operands_and_vectorized_loops(device):
 
     a, b = np.zeros((32, 8), "float32"), np.zeros((32, 4), "float32")
     device.run(fill, a, b, arch="sm_80")
-    expected = uniform(philox(seed, np.arange(256))[:, 0])
+    expected = uniform(philox(seed, np.arange(64)).ravel())
     assert_array_equal(a.ravel(), expected)
     assert_array_equal(b.ravel(), expected[:128])
 
