@@ -136,6 +136,22 @@ OrReason<ThreadShare> share_of(const Copy& copy, const Site& site) {
   return share;
 }
 
+OrReason<std::string> load_hints(const Call& call) {
+  std::string hints;
+  auto add = [&](const char* key, const std::vector<std::string>& choices) {
+    if (std::string word = call.option(key).word(choices); !word.empty()) hints += "." + word;
+  };
+  add("cache", {"nc", "ca", "cg", "cs", "lu", "cv"});
+  add("l1_evict", {"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
+                   "L1::no_allocate"});
+  add("l2_evict", {"L2::evict_normal", "L2::evict_first", "L2::evict_last"});
+  add("prefetch_size", {"L2::64B", "L2::128B", "L2::256B"});
+  const ir::BufferNode& src = *call.region("src").buffer;
+  if (hints.empty() || src.space() == Space::global) return hints;
+  return decline("cache hints are for loads from global memory, and {} is {}", src.name,
+                 src.space());
+}
+
 void access(Emitter& b, bool loads, Space space, const std::string& hints, const Expr& pointer,
             const std::vector<Expr>& words) {
   if (space == Space::shared && words.size() == 8) {  // Only global memory takes 256 bits at once.

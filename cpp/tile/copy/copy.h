@@ -13,6 +13,10 @@ void check_copy(const ir::Region& dst, const ir::Region& src, const Site& site);
 // Why a group cannot store a local buffer that is not spread over it.
 Refusal each_has_its_own(const ir::Buffer& registers, const Site& site);
 
+inline const std::vector<std::string> kLoadHints = {"cache", "l1_evict", "l2_evict", "prefetch_size"};
+// The modifiers that those options ask of a load.
+OrReason<std::string> load_hints(const Call& call);
+
 // The two sides of a copy, with iters that agree in extent one by one. Elements wider than 32 bits
 // are viewed as words.
 struct Copy {

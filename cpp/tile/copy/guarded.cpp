@@ -296,6 +296,9 @@ OrReason<Lowering> lower_guarded(const Call& call, const Site& site) {
 OrReason<GuardedCopy> plan_guarded(const Call& call, const Site& site) {
   GuardedCopy plan{{call.region("dst")}, {call.region("src")}, call.op() == "copy_async"};
   read_options(plan, call);
+  OrReason<std::string> hints = load_hints(call);
+  if (!hints) return hints.refusal();
+  plan.hints = *hints;
   line_up_sides(plan, call, site);
   if (auto refusal = check_spaces(plan, site)) return *refusal;
   if (auto refusal = check_elements(plan, site)) return *refusal;
@@ -316,6 +319,7 @@ void add_guarded_copies(Variants& variants) {
   std::vector<std::string> options = {"mask", "other", "src_rows", "barrier"};
   variants.push_back({"copy_async", "ldgsts_guarded", 5, options, guarded::lower_guarded});
   options.insert(options.end(), {"dst_rows", "reduce"});
+  options.insert(options.end(), kLoadHints.begin(), kLoadHints.end());
   variants.push_back({"copy", "vec_guarded", 5, options, guarded::lower_guarded});
 }
 

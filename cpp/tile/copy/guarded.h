@@ -43,6 +43,7 @@ struct GuardedCopy {
   Expr rows;                         // Of T.tile_index(0), the number of the tile's row.
   std::optional<size_t> leader_row;  // The dimension that counts those, unless there is one row.
   std::string reduce;
+  std::string hints;  // For its loads of whole vectors.
 
   // The loops visit the first element of each vector, in the coordinates of the leader.
   bool src_leads = false;

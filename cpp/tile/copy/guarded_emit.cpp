@@ -113,7 +113,7 @@ class Vector {
     auto by_vector = [&](int64_t e, int64_t width) {
       Expr at = pointer(side, e, width);
       if (loads || plan_.reduce.empty())
-        return access(b_, loads, side.space(), "", at, words_of(e, width));
+        return access(b_, loads, side.space(), plan_.hints, at, words_of(e, width));
       combine_vector(b_, plan_.dtype(), at, words_of(e, width));
     };
     auto by_elements = [&] { loads ? stage(singly_) : write_elements(); };

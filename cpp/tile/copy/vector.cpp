@@ -7,26 +7,8 @@
 namespace ws::tile {
 namespace {
 
-const std::vector<std::string> kLoadHints = {"cache", "l1_evict", "l2_evict", "prefetch_size"};
-
 // Loads in flight before the first is stored, to hide the latency of global memory.
 constexpr int64_t kBatch = 4;
-
-// The modifiers that the options ask of a load.
-OrReason<std::string> load_hints(const Call& call, const Copy& copy) {
-  std::string hints;
-  auto add = [&](const char* key, const std::vector<std::string>& choices) {
-    if (std::string word = call.option(key).word(choices); !word.empty()) hints += "." + word;
-  };
-  add("cache", {"nc", "ca", "cg", "cs", "lu", "cv"});
-  add("l1_evict", {"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
-                   "L1::no_allocate"});
-  add("l2_evict", {"L2::evict_normal", "L2::evict_first", "L2::evict_last"});
-  add("prefetch_size", {"L2::64B", "L2::128B", "L2::256B"});
-  if (hints.empty() || copy.src.space() == Space::global) return hints;
-  return decline("cache hints are for loads from global memory, and {} is {}", copy.src.name(),
-                 copy.src.space());
-}
 
 int word_bits_of(int64_t vector_bits) { return int(std::min<int64_t>(vector_bits, 32)); }
 
@@ -94,7 +76,7 @@ bool uses_registers(const Copy& copy) {
 OrReason<Lowering> plan_automatic(const Call& call, const Site& site) {
   OrReason<Copy> copy = between_spaces(copy_of(call, site));
   if (!copy) return copy.refusal();
-  OrReason<std::string> hints = load_hints(call, *copy);
+  OrReason<std::string> hints = load_hints(call);
   if (!hints) return hints.refusal();
   if (!uses_registers(*copy)) {
     OrReason<Partition> plan = partition(*copy, 8, site);
@@ -145,7 +127,7 @@ OrReason<Lowering> plan_forced(int bits, const Call& call, const Site& site) {
   if (!src) return src.refusal();
   OrReason<Copy> copy = between_spaces(paired(*dst, *src));
   if (!copy) return copy.refusal();
-  OrReason<std::string> hints = load_hints(call, *copy);
+  OrReason<std::string> hints = load_hints(call);
   if (!hints) return hints.refusal();
   int64_t vector = src->size();
   if (vector * src->bits() != bits) {

@@ -174,14 +174,15 @@ class TileValue(Elementwise):
             whole = spread_over(self, Arrangement.of_group(self.group.scope, dst.shape))
             return self.group.call("cast", [dst, whole.held().tile], {})
         tiles: list[Buffer | Region] = []
-        element = self._element(len(extents), tiles, {})
+        element = self._element(range(len(extents)), tiles, {})
         self.group.call("map", [dst, element, *tiles], {})
 
-    def _element(self, rank: int, tiles: list[Buffer | Region], known: dict[int, Any]) -> Any:
-        """The function of a `Tx.map` into `rank` dimensions, whose operands it adds to `tiles`."""
+    def _element(self, dims: Sequence[int], tiles: list[Any], known: dict[int, Any]) -> Any:
+        """The function of a `Tx.map`, whose operands it adds to `tiles`. The last of `dims` are the
+        dimensions of the map's destination that its own stand for."""
         for x in self._operands:
             if isinstance(x, TileValue) and id(x) not in known:
-                known[id(x)] = x._element(rank, tiles, known)
+                known[id(x)] = x._element(dims, tiles, known)
         return self._function(*(known.get(id(x), x) for x in self._operands))
 
     def _axes(self, axis: int | Sequence[int]) -> list[int]:
@@ -230,24 +231,25 @@ class TileValue(Elementwise):
 
     def __getitem__(self, key: Any) -> TileValue:
         items = key if isinstance(key, tuple) else (key,)
-        shape = self.shape
         taken = [item for item in items if item is not None]
-        if len(taken) > len(shape) or not all(isinstance(item, slice) for item in taken):
+        if len(taken) > len(self.shape) or not all(isinstance(item, slice) for item in taken):
             raise CompileError(
                 f"{self!r} takes a slice for each dimension, and None for a new one",
                 help="for one element as a number, reduce its slice, as in x[i : i + 1].max()",
             )
+        added = [axis for axis, item in enumerate(items) if item is None]
+        is_all = all(item.start is item.stop is item.step is None for item in taken)
+        if is_all and not self.reads_registers:
+            return Expanded(self, added)
         source = self.held()
-        if not all(item.start is item.stop is item.step is None for item in taken):
+        if not is_all:
             part = source.tile[tuple(taken)]
             if not isinstance(part, Region):
                 raise CompileError("a slice of a tile cannot have a step")
             arrangement = Arrangement.of_group(self.group.scope, part.shape)
             source = Held.new(self.group, arrangement, self.dtype)
             self.group.call("cast", [source.tile, part], {})
-        arrangement = source.arrangement
-        for axis in (axis for axis, item in enumerate(items) if item is None):
-            arrangement = arrangement.expanded(axis)
+        arrangement = functools.reduce(Arrangement.expanded, added, source.arrangement)
         return Held(self.group, arrangement, arrangement.view(source.tile))
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
@@ -280,7 +282,7 @@ class Held(TileValue):
     def held(self) -> Held:
         return self
 
-    def _element(self, rank: int, tiles: list[Buffer | Region], known: dict[int, Any]) -> Expr:
+    def _element(self, dims: Sequence[int], tiles: list[Any], known: dict[int, Any]) -> Expr:
         tiles.append(self.tile)
         return tile_element(len(tiles) - 1, self.dtype)
 
@@ -294,9 +296,25 @@ class Coordinate(TileValue):
         super().__init__(group, arrangement, functools.partial(tile_index, axis))
         self._from_last = len(self.shape) - axis
 
-    def _element(self, rank: int, tiles: list[Buffer | Region], known: dict[int, Any]) -> Expr:
+    def _element(self, dims: Sequence[int], tiles: list[Any], known: dict[int, Any]) -> Expr:
         is_long = self.shape[-self._from_last] > 1
-        return tile_index(rank - self._from_last) if is_long else expr.cast(0, "int32")
+        return tile_index(dims[-self._from_last]) if is_long else expr.cast(0, "int32")
+
+
+class Expanded(TileValue):
+    """A value that reads no registers, with new extents of 1. It suits any layout, as before."""
+
+    __slots__ = ("_added",)
+
+    def __init__(self, value: TileValue, added: Sequence[int]) -> None:
+        shape = functools.reduce(Arrangement.expanded, added, value.arrangement).shape
+        arrangement = Arrangement.of_group(value.group.scope, shape)
+        super().__init__(value.group, arrangement, expr.convert, [value])
+        self._added = added
+
+    def _element(self, dims: Sequence[int], tiles: list[Any], known: dict[int, Any]) -> Any:
+        own = enumerate(dims[-len(self.shape) :])
+        return super()._element([dim for axis, dim in own if axis not in self._added], tiles, {})
 
 
 def coordinate(group: Group, arrangement: Arrangement, axis: int) -> Coordinate:

@@ -74,6 +74,7 @@ def program(rng, m, n):
                 f"{name()}[{row} : {row + 1}, :]",
                 f"{name()}[:, {column} : {column + 1}]",
                 f"G.arange({n})",
+                f"(G.arange({m}) * two)[:, None] + G.arange({n})[None]",
                 f"G.load(C[:, {column}])[:, None]",
                 f"G.load(C[{row}, :])",
             ]
