@@ -30,7 +30,7 @@ NEVER_NEEDED = {
 # Then lines of which one inlined copy could go.
 NOT_ALWAYS_NEEDED = {
     r"wgmma\.fence\S+ at .* in issue_pv": "after Q @ K.T, the fence of that MMA serves",
-    r"mbarrier\S+ at .* in load_tail": "stages are freed in turn, so the last wait would do",
+    r"mbarrier\S+ at .*producer\.tail": "stages are freed in turn, so the last wait would do",
 }
 
 
@@ -99,7 +99,7 @@ def test_deleting_a_wait_fence_or_barrier_is_reported(name):
     assert unexplained == []
 
 
-ZEROS = r"acc\[i\] = T\.float32\(0\.0\)", "pass"
+ZEROS = r"Tx\.\w+\.zero\(.*", "pass"
 
 
 def first_mma(into):
@@ -111,9 +111,9 @@ def first_mma(into):
     "name, zeroing",
     [
         ("basic", first_mma("acc")),
-        ("tma_epilogue", first_mma("acc")),
+        ("tma_epilogue", (r"(gemm_async.*)k_tile > 0", r"\1True")),
         ("promoted", ZEROS),
-        ("promoted", first_mma("partial")),
+        ("promoted", (r"(gemm_async.*)T\.bool\(False\)", r"\1True")),
         ("reduce_split_k", (r"total = .*\(0\.0\).*", "pass")),
         ("sm80", ZEROS),
         ("tcgen05", first_mma("gemm_async")),

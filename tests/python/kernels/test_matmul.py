@@ -80,7 +80,7 @@ def test_the_basic_gemm_agrees_with_float64_on_random_data(on_hopper):
         (
             GemmSpec(BF16, BF16, BF16),
             (128, 64),
-            {"cluster_split_k": 4, "evict_a": True, "evict_b": True},
+            {"cluster_split_k": 4},
         ),
         (GemmSpec(E4M3, E5M2, BF16, fast_accumulation=False), (128, 256), {"cluster_m": 2}),
         (GemmSpec(BF16, BF16, BF16), (192, 192), {}),

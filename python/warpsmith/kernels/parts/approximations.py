@@ -12,9 +12,13 @@ from warpsmith import T
 from warpsmith.lang.types import Expr
 
 _LOG2_E = math.log2(math.e)
-_LINEAR_BELOW = 2.0**-7
 # -log2(1 - erf(x)) / x for positive x, highest power first, fitted to the error of erf itself.
 _ERF = (0.00294417046, -0.0295901397, 0.148665826, 0.918509223, 1.62788904)
+
+
+def _linear_near_zero(far: Expr, near: Expr) -> Expr:
+    """A test of the argument, and not of `far`, would become a branch around it."""
+    return T.Select(T.abs(far) < 2.0**-7, near, far)
 
 
 def sigmoid(x: Expr) -> Expr:
@@ -25,7 +29,7 @@ def sigmoid(x: Expr) -> Expr:
 def tanh(x: Expr) -> Expr:
     """1 - 2 / (1 + exp(2x)), which near 0 would cancel."""
     far = T.fma(T.cuda.rcp_approx(1.0 + T.cuda.exp2_approx(x * (2 * _LOG2_E))), -2.0, 1.0)
-    return T.Select(T.abs(x) < _LINEAR_BELOW, x, far)
+    return _linear_near_zero(far, x)
 
 
 def erf(x: Expr) -> Expr:
@@ -34,7 +38,7 @@ def erf(x: Expr) -> Expr:
     for coefficient in _ERF[1:]:
         rate = T.fma(rate, size, coefficient)
     far = T.copysign(1.0 - T.cuda.exp2_approx(-size * rate), x)
-    return T.Select(size < _LINEAR_BELOW, x * (2 / math.sqrt(math.pi)), far)
+    return _linear_near_zero(far, x * (2 / math.sqrt(math.pi)))
 
 
 FOR_16_BITS = {"sigmoid": sigmoid, "tanh": tanh, "erf": erf}

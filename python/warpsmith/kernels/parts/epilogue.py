@@ -30,7 +30,7 @@ class Fusion(NamedTuple):
     def after_scales(self, x: Expr, i: Int, j: Int) -> Expr:
         """The element (i, j) of the result, from its scaled accumulator."""
         if self.bias is not None:
-            x = x + T.float32(_element(self.bias, j))
+            x = x + T.float32(self.bias[j])
         return x if self.function is None else self.function(x, T.int32(i), T.int32(j))
 
 
@@ -87,16 +87,17 @@ class TileWriter:
     def apply(self, acc: Tile, row: Int, column: Int) -> None:
         """Turns the accumulators into the float32 values of C, in place."""
         fusion = self.fusion
+
+        def at(i: Expr, j: Expr) -> tuple[Int, Int]:
+            return self._in_result(row + i, column + j)
+
         if fusion.alpha is not None:
             self._scale(acc, row, column)
-        if fusion.bias is not None or fusion.function is not None:
-            Tx.warp.map(
-                acc,
-                fusion.after_scales,
-                acc,
-                lambda i, j: self._in_result(row + i, column + j)[0],
-                lambda i, j: self._in_result(row + i, column + j)[1],
-            )
+        if (bias := fusion.bias) is not None:
+            Tx.warp.add(acc, acc, lambda i, j: T.float32(_clamped(bias, at(i, j)[1])))
+        if fusion.function is not None:
+            indices = lambda i, j: at(i, j)[0], lambda i, j: at(i, j)[1]
+            Tx.warp.map(acc, fusion.function, acc, *indices)
 
     def _in_result(self, row: _Index, column: _Index) -> tuple[_Index, _Index]:
         return (column, row) if self.is_swapped else (row, column)
@@ -123,7 +124,7 @@ class TileWriter:
         )
         if self.matrix:
             index = index + T.Select(scales.shape[0] > extent, self._place[0] * extent, 0)
-        return _element(scales, index)
+        return _clamped(scales, index)
 
     @T.inline
     def store(self, acc: Buffer, row: Int, column: Int, width: Int | None = None) -> None:
@@ -151,6 +152,7 @@ class TileWriter:
                                 self.C[(*self.matrix, y, x + 1)] = pair[1]
 
 
-def _element(vector: Buffer, index: Int) -> Expr:
+def _clamped(vector: Buffer, index: Int) -> Expr:
     """A tile may reach past the edge of C, where the vector has no elements."""
-    return T.if_then_else(index < vector.shape[0], vector[index], T.cast(0.0, vector.dtype))
+    element: Expr = vector[T.min(index, vector.shape[0] - 1)]
+    return element

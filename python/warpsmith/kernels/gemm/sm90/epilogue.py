@@ -100,6 +100,9 @@ class TmaEpilogue(Epilogue):
     @T.inline
     def during_mainloop(self, k_tile: Int, k_tiles: Int) -> None:
         if self.tiling.overlap_epilogue and k_tile < self.steps and self.row >= 0:
+            if self.defers:  # Or the compiler takes every address out of the loop, and spills them.
+                T.cuda.wgmma.noop_barrier(self.row)
+                T.cuda.wgmma.noop_barrier(self.column)
             self._take_steps(k_tile, k_tile + 1 if k_tile + 1 < k_tiles else self.steps)
 
     @T.inline

@@ -9,6 +9,10 @@ from warpsmith._core.tuning import GemmModel
 from warpsmith.kernels.gemm.sm90.cost import cost_model
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
 from warpsmith.kernels.gemm.spec import GemmSpec
+from warpsmith.kernels.parts.scalars import ceildiv
+
+# Only these numbers of rows are told apart, so that `precompile` can try them all.
+ROW_STEP, MAX_RANKED_ROWS = 8, 2**16
 
 
 def ranked_tilings(
@@ -22,6 +26,7 @@ def ranked_tilings(
     splits_grid: bool,
 ) -> Iterator[Tiling]:
     """The tilings that suit a shape, from the fastest on, by a model of the H100."""
+    m = min(ceildiv(m, ROW_STEP) * ROW_STEP, MAX_RANKED_ROWS)
     # A dense operand straddles cache lines unless its contiguous extent is whole swizzle rows.
     a_extent, b_extent, row = k if spec.a_k_major else m, k if spec.b_k_major else n, spec.tile_k
     tilings, model = _model(
@@ -29,21 +34,8 @@ def ranked_tilings(
     )
     rank = 0
     while estimate := model.ranked(m * count, n, k, rank):
-        number, tiles_m, tiles_n, waves, _ = estimate
-        yield _for_grid(spec, tilings[number], waves == 1, tiles_m == 1, tiles_n == 1)
+        yield tilings[estimate[0]]
         rank += 1
-
-
-@functools.cache
-def _for_grid(
-    spec: GemmSpec, tiling: Tiling, one_wave: bool, one_row: bool, one_column: bool
-) -> Tiling:
-    """`tiling` with the choices that follow from how its tiles cover C."""
-    return tiling._replace(
-        overlap_epilogue=not one_wave and tiling.can_overlap_epilogue(spec),
-        evict_a=one_wave or one_column,
-        evict_b=one_wave or one_row,
-    )
 
 
 @functools.cache
@@ -80,4 +72,8 @@ def _candidates(spec: GemmSpec) -> list[Tiling]:
                 tilings.append(Tiling(m, n, cluster_split_k=splits))
         tilings += [Tiling(64, n, cluster_split_k=splits, swap_ab=True) for n in (16, 32)]
     tilings += [Tiling(m, n, grid_split_k=True) for m, n in ((64, 64), (64, 128), (128, 128))]
-    return [t.fitted(spec) for t in tilings if t.suits_block_scales or not spec.block_scaled]
+    return [
+        t.fitted(spec)._replace(overlap_epilogue=t.can_overlap_epilogue(spec))
+        for t in tilings
+        if t.suits_block_scales or not spec.block_scaled
+    ]

@@ -16,7 +16,7 @@ from warpsmith.kernels.gemm.sm90.epilogue import (
     SwappedTmaEpilogue,
     TmaEpilogue,
 )
-from warpsmith.kernels.gemm.sm90.mainloop import Load, Mainloop
+from warpsmith.kernels.gemm.sm90.mainloop import Load, Mainloop, cache_policy
 from warpsmith.kernels.gemm.sm90.scheduler import SplitK, TileScheduler
 from warpsmith.kernels.gemm.sm90.split_k import reduce_split_k
 from warpsmith.kernels.gemm.sm90.tiling import MIN_K_TILES_PER_SPLIT, Tiling
@@ -70,6 +70,14 @@ def _launch(
     """
     spec = args.spec
     split_k = SplitK(T.ceildiv(args.k, spec.tile_k), splits * tiling.cluster_split_k)
+    # With one wave, or one tile across, all readers of a K-tile come at about the same time, and
+    # L2 need not keep it. Of two such operands, the smaller is left to stay.
+    one_wave: T.let = order.count <= clusters
+    one_row: T.let = args.m <= tiling.m * tiling.cluster_m
+    one_column: T.let = args.n <= tiling.n * tiling.cluster_n
+    evict_a: T.let = one_column or (one_wave and args.m >= args.n)
+    evict_b: T.let = one_row or (one_wave and args.n >= args.m)
+    reads_weights_once = T.meta_var(one_column if tiling.swap_ab else one_row)
 
     with T.launch("sm90"):
         T.launch_options(min_blocks_per_sm=1, programmatic=True)
@@ -114,15 +122,13 @@ def _launch(
         first_k_tile, k_tiles = split_k.range(split)
         tiles = TileScheduler(order, clusters, tiling, args.m, rank)
         tiles.init(cta // tiling.cluster_size)
-        if tiling.prefetch > 0 and warpgroup > 0:
+        # L2 is coherent, so it may be asked for the weights before the previous kernel has ended.
+        if tiling.prefetched_k_tiles > 0 and warpgroup > 0 and reads_weights_once:
             a, b, _ = args.matrices(tiles.batch_idx)
             W, start = (A, (*a, tiles.row)) if tiling.swap_ab else (B, (*b, tiles.column))
-            W.prefetch(
-                (*start, first_k_tile * spec.tile_k),
-                T.min(k_tiles, tiling.prefetch),
-                32 * warp_m + lane,
-                128 * tiling.consumers,
-            )
+            count: T.let = T.min(k_tiles, tiling.prefetched_k_tiles)
+            corner = *start, first_k_tile * spec.tile_k
+            W.prefetch(corner, count, 32 * warp_m + lane, 128 * tiling.consumers)
         T.ptx["fence.mbarrier_init.release.cluster"]()
         if tiling.cluster_size > 1:
             T.ptx.barrier.cluster.arrive.relaxed.aligned()
@@ -141,8 +147,8 @@ def _launch(
             if warp == 0 and T.cuda.elect_sync() != 0:
                 producer = pipeline.producer()
                 multicast_a, multicast_b = tiles.multicasts()
-                load_a = Load(A, tiling.evict_a, *multicast_a)
-                load_b = Load(B, tiling.evict_b, *multicast_b)
+                load_a = Load(A, cache_policy(evict_a), *multicast_a)
+                load_b = Load(B, cache_policy(evict_b), *multicast_b)
                 while tiles.valid():
                     a, b, _ = args.matrices(tiles.batch_idx)
                     for k_tile in range(first_k_tile, first_k_tile + k_tiles, unroll=False):
@@ -153,6 +159,9 @@ def _launch(
                 producer.tail()
             if scales is not None and warp == 1:
                 scales.load(pipeline, tiles, first_k_tile, k_tiles)
+            # Otherwise the assembler takes the scheduler's scalars for ones that differ by thread,
+            # and the producer's loop is too slow for small tiles.
+            T.thread_return()
         with WarpgroupRole(warpgroup, (1, 1 + tiling.consumers), tiling.registers[1], True):
             top: T.let = 64 * tiling.blocks * (warpgroup - 1)
             mainloop = Mainloop(pipeline, A, B, top)

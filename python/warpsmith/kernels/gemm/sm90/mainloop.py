@@ -14,11 +14,19 @@ from warpsmith.lang import Pipeline, Stage
 from warpsmith.lang.types import Bool, Buffer, Expr, Int
 
 
+def cache_policy(evict_first: Expr) -> Expr:
+    """A hint that is chosen at run time. evict_normal would slow data that many CTAs read."""
+    first, unchanged = T.local_scalar("uint64"), T.local_scalar("uint64")
+    T.evaluate(T.ptx.createpolicy.fractional.L2__evict_first.b64(first))
+    T.evaluate(T.ptx.createpolicy.fractional.L2__evict_unchanged.b64(unchanged))
+    return T.bind(T.Select(evict_first, first, unchanged))
+
+
 class Load(NamedTuple):
     """How a CTA loads its tiles of an operand."""
 
     operand: SharedOperand
-    evict: bool = False
+    cache_hint: Expr | str | None = None
     ctas: int = 1  # of its cluster that read the same tile
     part: Int = 0  # which part of the tile it loads for them all
     mask: Int = 1  # a bit for each of them
@@ -26,7 +34,6 @@ class Load(NamedTuple):
     def start(self, stage: Stage, *corner: Int) -> None:
         """Starts loading the K-tile at this corner of the operand."""
         # The default L2 promotion is best: 256 bytes cost a tenth where rows straddle cache lines.
-        # An explicit evict_normal would slow data that many CTAs read.
         for dst, src in self.operand.boxes(stage.index, corner, self.part, self.ctas):
             stage.copy(
                 dst,
@@ -34,7 +41,7 @@ class Load(NamedTuple):
                 dispatch="tma_explicit",
                 prefetch_tensormap=True,
                 cta_mask=self.mask if self.ctas > 1 else None,
-                cache_hint="evict_first" if self.evict else None,
+                cache_hint=self.cache_hint,
             )
 
 

@@ -28,11 +28,8 @@ class Tiling(NamedTuple):
     grid_split_k: bool = False  # the grid splits K, and a second launch adds the partial results
     swap_ab: bool = False  # computes C.T = B.T @ A.T, so that the tile fits m in steps of 8
     overlap_epilogue: bool = False  # a tile is stored during the next tile's mainloop
-    evict_a: bool = False  # no later wave reads A again, so it is loaded as L2::evict_first
-    evict_b: bool = False
     loads_scales: bool = False  # a second producer warp loads block scales; `fitted` sets it
     raster_group: int = 8  # see `RasterOrder`
-    prefetch: int = 0  # K-tiles of the caller's `b` that go to L2 while the previous kernel ends
 
     @property
     def consumers(self) -> int:
@@ -61,6 +58,15 @@ class Tiling(NamedTuple):
         if needs_more and self.loads_scales:
             return 40, 232
         return (24, 480 // self.consumers) if needs_more else (None, None)
+
+    @property
+    def prefetched_k_tiles(self) -> int:
+        """How much of its weights a CTA asks L2 for while the previous kernel ends.
+
+        That gains 3 to 5% where DRAM is the limit, which it hardly is with larger tiles.
+        """
+        tokens, features = (self.n, self.m) if self.swap_ab else (self.m, self.n)
+        return 768 // max(features, 64) if tokens <= 128 and self.m * self.n <= 128 * 128 else 0
 
     @property
     def promotion_parts(self) -> int:
