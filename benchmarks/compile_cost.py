@@ -29,6 +29,7 @@ from triton.compiler import ASTSource
 
 import warpsmith as ws
 from warpsmith.kernels.gemm import basic
+from warpsmith.ops import DeviceInfo, dense
 
 # Each round's source ends in a new comment, so that no syntax tree is kept from the last.
 _serials = itertools.count()
@@ -56,9 +57,19 @@ def measure() -> Iterator[Row]:
         with mock.patch.dict(os.environ, no_cache):
             yield from _rows("vector add", vector_add, "add", add, {})
             yield from _rows("TMA GEMM", basic, "gemm", gemm, {"num_warps": 8, "num_stages": 3})
+    yield Row("compile", "ws.kernels.matmul, before NVRTC", _medians({OURS: _library_gemm_cost}))
     for statements in (500, 5000):
         times = _medians({OURS: functools.partial(_long_kernel_cost, statements)}, rounds=3)
         yield Row("compile", f"{statements} statements, before NVRTC", times)
+
+
+def _library_gemm_cost() -> float:
+    """The kernel of 4096^3, for a new number of SMs each time so that none has been parsed."""
+    op, matrix = ws.kernels.Matmul(), dense((4096, 4096), "bfloat16")
+    operands = matrix, dense(matrix.shape, "bfloat16", "F"), 1.0, None, None, None
+    config = next(op.configs(DeviceInfo.of_target("sm_90a"), *operands, matrix))
+    config = config._replace(num_sms=2 * next(_serials) + 2)
+    return _timed(lambda: ws.compile(op.build(config)), time.process_time)
 
 
 def _long_kernel_cost(statements: int) -> float:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import random
 from collections.abc import Iterator
 from functools import partial
 
 import torch
-from matmul import checked_row
 from report import OURS, Row
+from sustained import race, rotating
 
 from warpsmith.kernels import matmul
 
@@ -22,11 +21,13 @@ def measure(count: int = 48) -> Iterator[Row]:
         # Multiples of 8, since cuBLAS falls back to a slow kernel on any other.
         m, n, k = _size(rng, 8, 8192), _size(rng, 256, 16384), _size(rng, 256, 16384)
         orders = rng.choice(["rc", "rc", "rr", "cr", "cc"])
-        a, b = _matrix(m, k, orders[0]), _matrix(k, n, orders[1])
-        c = a.new_empty(m, n)
-        launches = {OURS: partial(matmul, a, b, c), "cuBLAS": partial(torch.matmul, a, b, out=c)}
-        row = checked_row("bf16 GEMM, random shapes", launches, a, b, c, tolerance=4e-3, rounds=4)
-        yield dataclasses.replace(row, case=f"{row.case} {orders}")
+        inputs = rotating(partial(_operands, m, n, k, orders))
+        case, implementations = f"{m}x{n}x{k} {orders}", {OURS: matmul, "cuBLAS": torch.matmul}
+        yield race("bf16, random shapes", case, implementations, inputs, 2 * m * n * k)
+
+
+def _operands(m: int, n: int, k: int, orders: str) -> tuple[torch.Tensor, torch.Tensor]:
+    return _matrix(m, k, orders[0]), _matrix(k, n, orders[1])
 
 
 def _size(rng: random.Random, least: int, most: int) -> int:

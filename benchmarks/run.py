@@ -15,6 +15,7 @@ import report
 import warpsmith as ws
 
 SUITES = [
+    "linear_layers",
     "matmul",
     "random_matmul",
     "tile_gemm",

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 import torch
 from report import Row
@@ -78,16 +78,18 @@ def race(
     *,
     reference: Implementation | None = None,
     tolerance: float = 1e-2,
+    unchecked: Container[str] = (),
 ) -> Row:
     """Times functions of the same inputs, each of which returns a tensor or a tuple of them.
 
     First their results must be within `tolerance` of that of `reference`, by relative norm. Without
-    a reference, they are compared with the last implementation.
+    a reference, they are compared with the last implementation. Those named in `unchecked` compute
+    something else, and are there only for their time.
     """
     expected = _flat((reference or [*implementations.values()][-1])(*inputs[0]))
     for name, function in implementations.items():
         error = ((_flat(function(*inputs[0])) - expected).norm() / expected.norm()).item()
-        if not error <= tolerance:
+        if name not in unchecked and not error <= tolerance:
             raise SystemExit(f"{table}, {case}: {name} is off by {error:.1e}")
     del expected
     samples = take_turns({name: Replay(each, inputs) for name, each in implementations.items()})

@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from matmul import checked_row, matrices
+from matmul import operands
 from report import OURS, Row
+from sustained import race, rotating
 
 import warpsmith as ws
 from warpsmith.kernels.gemm import basic
@@ -24,11 +25,19 @@ def measure() -> Iterator[Row]:
     gemm = runpy.run_path(str(EXAMPLE))["gemm"]
     num_sms = ws.gpu.current().multiprocessors
     torch.manual_seed(0)
-    for shape in SHAPES:
-        a, b, c = matrices(*shape, torch.bfloat16)
-        launches = {
-            OURS: partial(gemm, a, b.T, c, num_sms),
-            "T.ptx": partial(basic.gemm, a, b.T, c, num_sms),
-            "cuBLAS": partial(torch.matmul, a, b, out=c),
-        }
-        yield checked_row("GEMM in tile primitives", launches, a, b, c, tolerance=3e-3)
+
+    def with_kernel(kernel: ws.PrimFunc, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        c = a.new_empty(a.shape[0], b.shape[1])
+        kernel(a, b.T, c, num_sms)
+        return c
+
+    implementations = {
+        OURS: partial(with_kernel, gemm),
+        "T.ptx": partial(with_kernel, basic.gemm),
+        "cuBLAS": torch.matmul,
+    }
+    for m, n, k in SHAPES:
+        inputs = rotating(partial(operands, m, n, k))
+        yield race(
+            "GEMM in tile primitives", f"{m}x{n}x{k}", implementations, inputs, 2 * m * n * k
+        )
