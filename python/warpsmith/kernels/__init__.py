@@ -6,6 +6,7 @@ Each function runs the operator of the same name, which is a `ws.ops.Op`.
 from warpsmith.kernels.attention.op import Attention, VarlenAttention, attention, varlen_attention
 from warpsmith.kernels.gemm.block_scaled import BlockScaledMatmul, block_scaled_matmul
 from warpsmith.kernels.gemm.matmul import Matmul, matmul
+from warpsmith.kernels.gemm.precompile import precompile
 from warpsmith.kernels.rows.rms_norm import RmsNorm, rms_norm
 from warpsmith.kernels.rows.rms_norm_backward import RmsNormBackward, rms_norm_backward
 from warpsmith.kernels.rows.softmax import Softmax, softmax
@@ -25,6 +26,7 @@ __all__ = [
     "attention",
     "block_scaled_matmul",
     "matmul",
+    "precompile",
     "rms_norm",
     "rms_norm_backward",
     "softmax",

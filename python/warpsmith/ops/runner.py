@@ -141,9 +141,13 @@ class Runner:
         config = next(op.configs(device, *inputs, *outputs), None)
         if config is None:
             raise ArgumentError(f"{op.name} has no configuration for these arguments")
-        if (compiled := self._compiled.get((config, device.arch))) is None:
-            compiled = self._compiled[config, device.arch] = _compile(op.build(config), device.arch)
-        return _Call(compiled, given, first, others)
+        return _Call(self.compile(config, device.arch), given, first, others)
+
+    def compile(self, config: Hashable, arch: str) -> executable.Executable:
+        """The function of a configuration, which is kept for the calls that choose it."""
+        if (compiled := self._compiled.get((config, arch))) is None:
+            compiled = self._compiled[config, arch] = _compile(self.op.build(config), arch)
+        return compiled
 
     def _describe(self, operands: Sequence[Any], emulated: bool) -> list[Any]:
         """The operands, with an `ArrayInfo` in the place of each array."""

@@ -10,7 +10,7 @@ from warpsmith import T
 from warpsmith.kernels import Matmul, matmul
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
 from warpsmith.kernels.parts.approximations import FOR_16_BITS
-from warpsmith.ops import DeviceInfo, dense, trace
+from warpsmith.ops import DeviceInfo, dense, runner, trace
 
 BF16, F16, E4M3 = "bfloat16", "float16", "float8_e4m3fn"
 
@@ -141,6 +141,28 @@ def test_batch_invariant_rows_keep_their_bits(call):
         return call(matmul, a[:count], b.T, out, batch_invariant=True)
 
     assert_same(rows(1), rows(80)[:1])
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a", "sm_100a"])
+def test_no_call_compiles_after_precompile(arch, monkeypatch):
+    built = []
+    monkeypatch.setattr(runner, "_runners", {})
+    monkeypatch.setattr(Matmul, "build", lambda self, config: config)
+    monkeypatch.setattr(runner, "_compile", lambda config, arch: built.append(config))
+    b, scales = dense((2048, 1000), E4M3, "F"), dense((2, 3, 1), "float32")
+    count = ws.kernels.precompile(b, dense((2, 3, 2048), E4M3), emulate=arch, scale_a=scales)
+    assert count == len(set(built)) > 1
+    for m in [*range(1, 40), *np.geomspace(40, 10**7, 300, dtype=int).tolist()]:
+        a, scales = dense((1, m, 2048), E4M3), dense((1, m, 1), "float32")
+        operands = a, b, 1.0, scales, None, None, dense((1, m, 1000), BF16)
+        assert next(Matmul().configs(DeviceInfo.of_target(arch), *operands)) in built
+
+
+def test_precompile_builds_the_kernel_that_a_call_then_runs(monkeypatch):
+    a, b = integers(5, 24), integers(24, 16)
+    assert ws.kernels.precompile(b, emulate="sm_90a", max_rows=8, scale_a=2) == 1
+    monkeypatch.delattr(runner, "_compile")
+    assert_same(matmul(a, b, emulate="sm_90a", scale_a=3), (3 * exact(a, b)).astype(BF16))
 
 
 @pytest.mark.parametrize(

@@ -312,13 +312,25 @@ def matmul(
     cores, which keep fewer bits. With `batch_invariant`, a row's bits do not depend on how many
     rows there are. With `emulate`, such as "sm_90a", NumPy arrays go through the emulator.
     """
+    options = call_options(fast_accumulation, epilogue, batch_invariant)
+    scales = call_scales(scale_a, scale_b)
+    return run(Matmul, options, a, b, *scales, bias, out=out, emulate=emulate)
+
+
+def call_options(
+    fast_accumulation: bool, epilogue: Callable[..., Any] | Traced | None, batch_invariant: bool
+) -> tuple[bool, Traced | None, bool]:
+    """The fields of `Matmul`, from these arguments of `matmul`."""
+    traced = None if epilogue is None else trace(epilogue, "epilogue", "x, i, j")
+    return bool(fast_accumulation), traced, bool(batch_invariant)
+
+
+def call_scales(scale_a: Any, scale_b: Any) -> tuple[float, Any, Any]:
+    """The operands `alpha`, `scale_a` and `scale_b`: numbers go into the first."""
     alpha = 1.0
     # Naming float first spares the usual call the slow check of an abstract class.
     if isinstance(scale_a, (float, numbers.Real)):
         alpha, scale_a = float(scale_a), None
     if isinstance(scale_b, (float, numbers.Real)):
         alpha, scale_b = alpha * float(scale_b), None
-    if epilogue is not None:
-        epilogue = trace(epilogue, "epilogue", "x, i, j")
-    options = bool(fast_accumulation), epilogue, bool(batch_invariant)
-    return run(Matmul, options, a, b, alpha, scale_a, scale_b, bias, out=out, emulate=emulate)
+    return alpha, scale_a, scale_b
