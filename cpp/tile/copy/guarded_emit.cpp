@@ -52,8 +52,11 @@ class Vector {
   // Evaluates the mask and the row's index.
   Vector(const GuardedCopy& plan, Point slot, const Expr& exists, const Site& site, Emitter& b)
       : plan_(plan), site_(site), b_(b), slot_(std::move(slot)), exists_(exists) {
-    for (size_t d = 0; d < slot_.size(); ++d)
-      first_.push_back(named(b, "at", slot_[d] + plan.origin[d]));
+    // Without a name in the way, the swizzles of a thread's vectors fold into one.
+    for (size_t d = 0; d < slot_.size(); ++d) {
+      Expr at = slot_[d] + plan.origin[d];
+      first_.push_back(plan.is_async ? at : named(b, "at", at));
+    }
     Expr before;
     for (int64_t e = 0; plan.mask && e < plan.vector; ++e) {
       Expr wanted =

@@ -51,11 +51,12 @@ class Operand:
         fragments = [T.alloc_local(shape, X.dtype, layout=layout) for _ in range(2)]
         self.fragments = fragments if name == "A" else [x.permute(1, 0) for x in fragments]
 
-    def load(self, stage: Int, matrix: tuple[Int, ...], row: Int, k: Int) -> None:
-        """Starts loading a K-tile. What lies outside the matrix is not read, and becomes zeros."""
+    def load(self, stage: Int, matrix: tuple[Int, ...], row: Int, k: Int, masked: bool) -> None:
+        """Starts loading a K-tile. If `masked`, what lies outside the matrix becomes zeros."""
         row, k = T.max(row, 0), T.max(k, 0)  # The mask then need not test the near edges.
         tile = self.X[(*matrix, slice(row, row + self.extent), slice(k, k + self.tile_k))]
-        Tx.cta.copy_async(self.smem.sub[stage], tile, mask="bounds", other=0)
+        mask = {"mask": "bounds", "other": 0} if masked else {}
+        Tx.cta.copy_async(self.smem.sub[stage], tile, **mask)
 
     def read(self, stage: Int, row: Int, k_block: int) -> None:
         """Reads a warp's rows of a k-block into its fragments."""
@@ -97,8 +98,8 @@ def sm80_gemm(args: GemmArgs, tiling: Tiling) -> None:
             Tx.warp.gemm(acc, a, b, acc, transpose_B=True, beta=1)
 
         for k_tile in T.unroll(STAGES - 1):
-            A.load(k_tile, matrices.a, row, k_tile * spec.tile_k)
-            B.load(k_tile, matrices.b, column, k_tile * spec.tile_k)
+            A.load(k_tile, matrices.a, row, k_tile * spec.tile_k, masked=True)
+            B.load(k_tile, matrices.b, column, k_tile * spec.tile_k, masked=True)
             T.ptx.cp.async_.commit_group()
         writer.load_tensor_scale()
         Tx.warp.zero(acc)
@@ -106,24 +107,28 @@ def sm80_gemm(args: GemmArgs, tiling: Tiling) -> None:
         T.cuda.cta_sync()
         stage, free = 0, STAGES - 1
         read(stage, 0)
-        for k_tile in range(k_tiles, unroll=False):
-            next_k: T.let = (k_tile + STAGES - 1) * spec.tile_k
-            read(stage, 1)
-            A.load(free, matrices.a, row, next_k)
-            mma(0)
-            read(stage, 2)
-            B.load(free, matrices.b, column, next_k)
-            T.ptx.cp.async_.commit_group()
-            mma(1)
-            read(stage, 3)
-            mma(2)
-            # After this barrier every thread's copies of the next K-tile are complete, and this
-            # stage is free. The MMAs of the last k-block hide the first read from the next stage.
-            T.ptx.cp.async_.wait_group(STAGES - 2)
-            T.cuda.cta_sync()
-            stage, free = T.Select(stage == STAGES - 1, 0, stage + 1), stage
-            read(stage, 0)
-            mma(3)
+        # A mask takes five instructions for each vector, so only loads at an edge have one.
+        is_inside: T.let = row + tile <= args.m and column + tile <= args.n
+        whole: T.let = T.max(args.k // spec.tile_k - (STAGES - 1), 0) if is_inside else 0
+        for masked, first, end in T.static([(False, 0, whole), (True, whole, k_tiles)]):
+            for k_tile in range(first, end, unroll=False):
+                next_k: T.let = (k_tile + STAGES - 1) * spec.tile_k
+                read(stage, 1)
+                A.load(free, matrices.a, row, next_k, masked)
+                mma(0)
+                read(stage, 2)
+                B.load(free, matrices.b, column, next_k, masked)
+                T.ptx.cp.async_.commit_group()
+                mma(1)
+                read(stage, 3)
+                mma(2)
+                # After this barrier every thread's copies of the next K-tile are complete, and
+                # this stage is free. The last k-block's MMAs hide the next stage's first read.
+                T.ptx.cp.async_.wait_group(STAGES - 2)
+                T.cuda.cta_sync()
+                stage, free = T.Select(stage == STAGES - 1, 0, stage + 1), stage
+                read(stage, 0)
+                mma(3)
         T.ptx.cp.async_.wait_group(0)
 
         writer.apply(acc, row + top, column + left)
