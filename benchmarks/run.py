@@ -18,6 +18,7 @@ SUITES = [
     "linear_layers",
     "matmul",
     "random_matmul",
+    "grouped",
     "tile_gemm",
     "tile_examples",
     "attention",

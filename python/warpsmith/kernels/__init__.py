@@ -5,6 +5,7 @@ Each function runs the operator of the same name, which is a `ws.ops.Op`.
 
 from warpsmith.kernels.attention.op import Attention, VarlenAttention, attention, varlen_attention
 from warpsmith.kernels.gemm.block_scaled import BlockScaledMatmul, block_scaled_matmul
+from warpsmith.kernels.gemm.grouped.op import GroupedMatmul, grouped_matmul
 from warpsmith.kernels.gemm.matmul import Matmul, matmul
 from warpsmith.kernels.gemm.precompile import precompile
 from warpsmith.kernels.rows.rms_norm import RmsNorm, rms_norm
@@ -16,6 +17,7 @@ from warpsmith.kernels.rows.transpose import Transpose, transpose
 __all__ = [
     "Attention",
     "BlockScaledMatmul",
+    "GroupedMatmul",
     "Matmul",
     "RmsNorm",
     "RmsNormBackward",
@@ -25,6 +27,7 @@ __all__ = [
     "VarlenAttention",
     "attention",
     "block_scaled_matmul",
+    "grouped_matmul",
     "matmul",
     "precompile",
     "rms_norm",

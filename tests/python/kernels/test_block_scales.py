@@ -10,6 +10,8 @@ from warpsmith.ops import DeviceInfo, dense
 
 BF16, E4M3 = "bfloat16", "float8_e4m3fn"
 
+pytestmark = pytest.mark.usefixtures("needs_hopper")
+
 
 def operands(m, n, k, orders="CF"):
     """Whole numbers and powers of two, whose products float32 sums exactly; and their product."""
@@ -29,12 +31,6 @@ def operands(m, n, k, orders="CF"):
 
 def assert_rounded(actual, exact):
     assert_array_equal(actual.astype("float64"), exact.astype(actual.dtype).astype("float64"))
-
-
-@pytest.fixture(autouse=True)
-def needs_hopper(request):
-    if request.node.get_closest_marker("gpu") and ws.gpu.current().arch != "sm_90a":
-        pytest.skip("needs a Hopper GPU")
 
 
 @pytest.mark.parametrize(

@@ -19,12 +19,12 @@ def product_gradients(
         a, grad = a.unsqueeze(0), grad.unsqueeze(-2)
     if b.ndim == 2:  # The sum over the batches is then part of one product.
         a, grad = a.flatten(0, -2), grad.flatten(0, -2)
-    grad_a = _laid_out_like(a, multiply, grad, b.mT).reshape(shape_a) if needs_a else None
-    grad_b = _laid_out_like(b, multiply, a.mT, grad).reshape(shape_b) if needs_b else None
+    grad_a = laid_out_like(a, multiply, grad, b.mT).reshape(shape_a) if needs_a else None
+    grad_b = laid_out_like(b, multiply, a.mT, grad).reshape(shape_b) if needs_b else None
     return grad_a, grad_b
 
 
-def _laid_out_like(x: Any, multiply: Multiply, left: Any, right: Any) -> Any:
+def laid_out_like(x: Any, multiply: Multiply, left: Any, right: Any) -> Any:
     """`left @ right`. Autograd would copy the gradient of `weight.T` if it were row-major."""
     if x.stride(-2) == 1 and x.stride(-1) != 1:
         return multiply(right.mT, left.mT).mT.sum_to_size(x.shape)

@@ -22,11 +22,13 @@ from warpsmith.kernels.gemm.fusion import (
 )
 from warpsmith.kernels.gemm.gradients import product_gradients
 from warpsmith.kernels.gemm.operands import (
+    FLOAT8,
     OUT_DTYPES,
     Repack,
     choose_layout,
     declare_matrices,
     is_aligned_output,
+    result_dtype,
 )
 from warpsmith.kernels.gemm.sharding import product_splits
 from warpsmith.kernels.gemm.sm90 import heuristic as sm90_heuristic, tiling as sm90
@@ -39,7 +41,6 @@ from warpsmith.kernels.gemm.sm90.kernel import sm90_gemm
 from warpsmith.kernels.gemm.sm100 import tiling as sm100
 from warpsmith.kernels.gemm.sm100.kernel import sm100_gemm
 from warpsmith.kernels.gemm.spec import GemmSpec
-from warpsmith.kernels.parts.fragments import PTX_TYPES
 from warpsmith.kernels.parts.scalars import ceildiv
 from warpsmith.ops import (
     ArrayInfo,
@@ -54,7 +55,6 @@ from warpsmith.ops import (
     trace,
 )
 
-_FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
 Tiling = sm80.Tiling | sm90.Tiling | sm100.Tiling
 
 
@@ -103,12 +103,7 @@ class Matmul(Op[MatmulConfig]):
         bias: Shaped | None,
     ) -> tuple[ArraySpec]:
         shape = result_shape(a.shape, b.shape)
-        is_float8 = a.dtype in _FLOAT8 and b.dtype in _FLOAT8
-        if not (is_float8 or (a.dtype == b.dtype and a.dtype in PTX_TYPES)):
-            raise ArgumentError(
-                "matmul: 'a' and 'b' must both hold bfloat16, float16 or an 8-bit float, "
-                f"but hold {a.dtype} and {b.dtype}"
-            )
+        dtype = result_dtype(self.name, a, b)
         m, n = a.shape[-2] if len(a.shape) > 1 else 1, b.shape[-1] if len(b.shape) > 1 else 1
         batch = shape[: Ranks(len(a.shape), len(b.shape)).batch]
         if _is_block_scaled(a, b, scale_a, scale_b):
@@ -119,7 +114,7 @@ class Matmul(Op[MatmulConfig]):
                     check_scale(name, scale, batch, each)
         if bias is not None:
             check_bias(bias, n)
-        return (ArraySpec(shape, "bfloat16" if is_float8 else a.dtype),)
+        return (ArraySpec(shape, dtype),)
 
     def configs(
         self,
@@ -140,7 +135,7 @@ class Matmul(Op[MatmulConfig]):
         count = math.prod(batch)
         # Only the mma.sync kernel can write the zeros of an empty K.
         uses_mma_sync = k == 0 or (arch != "sm_90a" and arch not in sm100.TARGETS)
-        is_float8, fast = a.dtype in _FLOAT8, self.fast_accumulation
+        is_float8, fast = a.dtype in FLOAT8, self.fast_accumulation
         if block_scaled:
             if arch != "sm_90a":
                 raise ArgumentError(f"matmul: block scales need sm_90a, not {arch}")
@@ -276,7 +271,9 @@ def gemm(
     )
     factor = T.meta_var(alpha if spec.scaled else None)
     fusion = declare_fusion(config.fusion, C, period, factor, scale_a, scale_b, bias)
-    blocks = declare_block_scales(scale_a, scale_b, C.shape[0], B) if spec.block_scaled else ()
+    blocks = (
+        declare_block_scales(scale_a, scale_b, C.shape[0], B.shape) if spec.block_scaled else ()
+    )
     args = GemmArgs(spec, A, B, C, fusion, batches, blocks)
     if isinstance(tiling, sm90.Tiling):
         sm90_gemm(args, tiling, config.num_sms)

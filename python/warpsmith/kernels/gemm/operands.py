@@ -8,13 +8,27 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsmith import T
+from warpsmith.errors import ArgumentError
 from warpsmith.kernels.gemm.batches import MAX_TMA_RANK, Batches, Ranks, Role, even_steps
 from warpsmith.kernels.gemm.repack import repacked
 from warpsmith.kernels.gemm.spec import GemmSpec
 from warpsmith.lang.types import Buffer, Expr
-from warpsmith.ops import ArrayInfo
+from warpsmith.ops import ArrayInfo, Shaped
 
 OUT_DTYPES = ("bfloat16", "float16", "float32")
+FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
+
+
+def result_dtype(op: str, a: Shaped, b: Shaped) -> str:
+    """The default dtype of the product. It raises for operands that cannot be multiplied."""
+    if a.dtype in FLOAT8 and b.dtype in FLOAT8:
+        return "bfloat16"
+    if a.dtype != b.dtype or a.dtype not in ("bfloat16", "float16"):
+        raise ArgumentError(
+            f"{op}: 'a' and 'b' must both hold bfloat16, float16 or an 8-bit float, "
+            f"but hold {a.dtype} and {b.dtype}"
+        )
+    return a.dtype
 
 
 class Repack(NamedTuple):
@@ -84,29 +98,41 @@ def declare_matrices(
     batch_a = batch if ranks.b <= 2 else [T.int32() for _ in range(ranks.a - 2)]
     batch_b = batch if ranks.a <= 2 else [T.int32() for _ in range(ranks.b - 2)]
 
-    def operand(
-        handle: Expr,
-        role: Role,
-        shape: list[Expr],
-        dtype: str,
-        by_rows: bool,
-        repack: Repack | None,
-    ) -> Buffer:
-        if repack is None:
-            return _matrices(handle, role, shape, dtype, ranks, -1 if by_rows else -2)
-        X = _matrices(handle, role, shape, repack.dtype, ranks, None)
-        return repacked(X, dtype, by_rows, repack.transposes)
-
-    C = _matrices(out, "out", [*batch, *m, *n], spec.c_dtype, ranks, -1 if spec.c_aligned else None)
-    A = operand(a, "a", [*batch_a, *m, k], spec.a_dtype, spec.a_k_major, repack_a)
-    B = operand(b, "b", [*batch_b, k, *n], spec.b_dtype, not spec.b_k_major, repack_b)
-    if spec.c_aligned:
-        _in_whole_units(C.shape[-1], spec.c_dtype)
+    C = declare_output(out, [*batch, *m, *n], spec, ranks)
+    A = declare_operand(a, "a", [*batch_a, *m, k], spec, repack_a, ranks)
+    B = declare_operand(b, "b", [*batch_b, k, *n], spec, repack_b, ranks)
     for own in batch_a, batch_b:
         for extent, whole in zip(own[::-1], batch[::-1], strict=False):
             _require_broadcast(extent, whole)
     batches = Batches(batch_a, batch_b, batch) if batch and not ranks.folds else None
     return Declared(A, B, C, batches, m[0] if ranks.folds else None)
+
+
+def declare_operand(
+    handle: Expr,
+    role: Role,
+    shape: Sequence[Expr],
+    spec: GemmSpec,
+    repack: Repack | None,
+    ranks: Ranks = Ranks(),
+) -> Buffer:
+    """Declares `a` or `b`, and launches its copy if it has one."""
+    dtype = spec.a_dtype if role == "a" else spec.b_dtype
+    by_rows = spec.a_k_major if role == "a" else not spec.b_k_major
+    if repack is None:
+        return _matrices(handle, role, shape, dtype, ranks, -1 if by_rows else -2)
+    X = _matrices(handle, role, shape, repack.dtype, ranks, None)
+    return repacked(X, dtype, by_rows, repack.transposes)
+
+
+def declare_output(
+    handle: Expr, shape: Sequence[Expr], spec: GemmSpec, ranks: Ranks = Ranks()
+) -> Buffer:
+    """Declares `out`."""
+    C = _matrices(handle, "out", shape, spec.c_dtype, ranks, -1 if spec.c_aligned else None)
+    if spec.c_aligned:
+        _in_whole_units(C.shape[-1], spec.c_dtype)
+    return C
 
 
 def _matrices(

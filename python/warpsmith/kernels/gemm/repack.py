@@ -54,7 +54,7 @@ def _copy_rows(X: Buffer, Y: Buffer, transposes: bool) -> None:
                 matrix, vector = T.int32(vector // per_matrix), vector % per_matrix
             row: T.let = T.int32(vector % rows if transposes else vector // per_row)
             first: T.let = T.int32(vector // rows if transposes else vector % per_row) * size
-            source = X.sub[(*_unravel(T.bind(matrix), X.shape[:-2]), row)]
+            source = X.sub[(*unravel(T.bind(matrix), X.shape[:-2]), row)]
             values = Tx.alloc((size,), X.dtype)
             Tx.copy(
                 values,
@@ -65,7 +65,8 @@ def _copy_rows(X: Buffer, Y: Buffer, transposes: bool) -> None:
             Tx.map(Y[matrix, row, first : first + size], lambda x: _widened(x, Y.dtype), values)
 
 
-def _unravel(number: Expr, shape: Sequence[Expr]) -> list[Expr]:
+def unravel(number: Expr, shape: Sequence[Expr]) -> list[Expr]:
+    """The indices of the element with this number, in row-major order."""
     indices = []
     for extent in shape[::-1]:
         number, index = divmod(number, extent)

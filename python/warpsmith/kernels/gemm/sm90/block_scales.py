@@ -52,10 +52,10 @@ class BlockScales(NamedTuple):
 
 
 def declare_block_scales(
-    scale_a: Expr, scale_b: Expr, rows: Expr, B: Buffer
+    scale_a: Expr, scale_b: Expr, rows: Expr, b_shape: Sequence[Expr]
 ) -> tuple[BlockScales, BlockScales]:
-    """Declares these parameters, with any strides, for B and for an A of so many rows."""
-    *stack, k, n = B.shape
+    """Declares these parameters, with any strides, for an A of so many rows and for B."""
+    *stack, k, n = b_shape
     k_blocks, n_blocks = T.int32(), T.int32()
     of_a, of_b = (
         T.match_buffer(handle, shape, "float32", strides=[T.int64() for _ in shape])

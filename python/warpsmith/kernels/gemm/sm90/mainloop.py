@@ -33,16 +33,20 @@ class Load(NamedTuple):
 
     def start(self, stage: Stage, *corner: Int) -> None:
         """Starts loading the K-tile at this corner of the operand."""
-        # The default L2 promotion is best: 256 bytes cost a tenth where rows straddle cache lines.
         for dst, src in self.operand.boxes(stage.index, corner, self.part, self.ctas):
-            stage.copy(
-                dst,
-                src,
-                dispatch="tma_explicit",
-                prefetch_tensormap=True,
-                cta_mask=self.mask if self.ctas > 1 else None,
-                cache_hint=self.cache_hint,
-            )
+            self.copy(stage, dst, src)
+
+    def copy(self, stage: Stage, dst: Tile, src: Tile) -> None:
+        """Starts loading one box."""
+        # The default L2 promotion is best: 256 bytes cost a tenth where rows straddle cache lines.
+        stage.copy(
+            dst,
+            src,
+            dispatch="tma_explicit",
+            prefetch_tensormap=True,
+            cta_mask=self.mask if self.ctas > 1 else None,
+            cache_hint=self.cache_hint,
+        )
 
 
 @T.meta_class
@@ -72,22 +76,21 @@ class Mainloop:
 
     @T.inline
     def mma_promoted(
-        self, acc: Tile, k_tiles: Int, parts: int, scales: StageScales | None = None
+        self, acc: Buffer, k_tiles: Int, parts: int, scales: StageScales | None = None
     ) -> None:
         """The same, adding each K-tile's result in float32: fp8 wgmma keeps only some 14 bits.
 
         The columns go through the tensor cores in so many `parts`, which saves registers.
         The block `scales` of A and B, if there are any, multiply each result.
         """
-        rows, width = T.meta_var((extents(acc)[0], extents(acc)[1] // parts))
-        whole = acc if isinstance(acc, Buffer) else acc.buffer
+        rows, width = T.meta_var((acc.shape[0], acc.shape[1] // parts))
         partial = wgmma_accumulator(rows, width)
         if scales is not None:
             factors = wgmma_accumulator(rows, width)  # Equal ones end up sharing a register.
 
         @T.inline
         def add(part: int) -> None:
-            columns = whole[:, part * width : (part + 1) * width]
+            columns = acc[:, part * width : (part + 1) * width]
             if scales is not None:
                 Tx.wg.fma(columns, partial, factors, columns)
             else:
@@ -95,7 +98,7 @@ class Mainloop:
             # Without this the compiler delays the additions past the next MMAs, and then needs
             # registers for the results of both.
             for i in T.unroll(width // 2):
-                T.cuda.wgmma.noop_barrier(whole.local()[part * (width // 2) + i])
+                T.cuda.wgmma.noop_barrier(acc.local()[part * (width // 2) + i])
 
         def start(stage: Expr) -> None:
             for part in range(parts):

@@ -1,0 +1,1 @@
+"""Grouped GEMMs on Hopper, as in a mixture of experts."""
