@@ -1,6 +1,7 @@
 #include "analysis/thread_groups.h"
 
 #include <array>
+#include <bit>
 
 namespace ws::analysis {
 namespace {
@@ -9,18 +10,6 @@ using ir::Level;
 
 constexpr size_t kWarps = 32;
 constexpr size_t kCta = 40;
-
-const Threads& members(size_t group) {
-  static const auto table = [] {
-    std::array<Threads, Groups().size()> sets;
-    for (size_t g = 0; g < sets.size(); ++g) {
-      auto [first, count] = bounds_of_group(g);
-      sets[g] = Threads().set() >> (kMaxThreadsPerBlock - count) << first;
-    }
-    return sets;
-  }();
-  return table[group];
-}
 
 }  // namespace
 
@@ -42,9 +31,13 @@ Groups groups_at(Level level) {
 }
 
 Groups groups_with(const Threads& threads) {
-  Groups groups;
-  for (size_t group = 0; group < groups.size(); ++group) {
-    groups[group] = (members(group) & threads).any();
+  // Analyses ask this of every statement, so it takes the set's words and not its bits.
+  static_assert(std::endian::native == std::endian::little);
+  auto warps = std::bit_cast<std::array<uint32_t, kWarps>>(threads);
+  uint64_t groups = 0;
+  for (size_t warp = 0; warp < kWarps; ++warp) {
+    if (warps[warp] == 0) continue;
+    for (size_t group : {warp, kWarps + warp / 4, kCta}) groups |= uint64_t{1} << group;
   }
   return groups;
 }

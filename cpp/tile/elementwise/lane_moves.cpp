@@ -12,10 +12,8 @@ constexpr int64_t kMaxShuffledTurns = 256;
 // Through shared memory, an element takes a store and a load.
 constexpr int64_t kMaxShufflesPerElement = 2;
 
-using Indices = std::vector<int64_t>;
-
-int64_t digit_at(int64_t number, int64_t weight, int64_t extent) {
-  return number / weight % extent;
+int64_t own_digit(const Digit& digit, int64_t thread) {
+  return thread / digit.stride % digit.extent;
 }
 
 // The point that `nest` visits in one of its turns.
@@ -32,8 +30,7 @@ Indices point_in_turn(const LoopNest& nest, int64_t turn) {
 // The place in the fragment of `from` that a thread wants at `point`; empty for padding.
 std::optional<Indices> wanted_by(int64_t thread, Indices point, const Spread& from,
                                  const Following& dims, const Spread& to) {
-  for (const Digit& digit : to.threads)
-    point[digit.dim] += digit_at(thread, digit.stride, digit.extent) * digit.weight;
+  for (const Digit& digit : to.threads) point[digit.dim] += own_digit(digit, thread) * digit.weight;
   for (size_t d = 0; d < point.size(); ++d) {
     point[d] -= *as_int(to.start[d]);
     if (point[d] < 0 || point[d] >= *as_int(to.extents[d])) return std::nullopt;
@@ -42,21 +39,6 @@ std::optional<Indices> wanted_by(int64_t thread, Indices point, const Spread& fr
   for (size_t d = 0; d < dims.size(); ++d)
     place[d] = *as_int(from.start[d]) + (dims[d] ? point[*dims[d]] : 0);
   return place;
-}
-
-// The thread, or the slot, that `digits` give a place.
-int64_t distance_of(const std::vector<Digit>& digits, const Indices& place) {
-  int64_t total = 0;
-  for (const Digit& digit : digits)
-    total += digit_at(place[digit.dim], digit.weight, digit.extent) * digit.stride;
-  return total;
-}
-
-Expr distance_of(const std::vector<Digit>& digits, const Point& place) {
-  Expr total = make_int(0);
-  for (const Digit& digit : digits)
-    total = total + floormod(floordiv(place[digit.dim], digit.weight), digit.extent) * digit.stride;
-  return total;
 }
 
 }  // namespace
@@ -80,8 +62,7 @@ std::optional<LaneMoves> plan_shuffles(const Spread& from, const Following& dims
       std::optional<Indices> place = wanted_by(thread, point, from, dims, to);
       if (!place) continue;
       int64_t holder = distance_of(from.threads, *place);
-      for (const Digit& copy : from.replicas)
-        holder += digit_at(thread, copy.stride, copy.extent) * copy.stride;
+      for (const Digit& copy : from.replicas) holder += own_digit(copy, thread) * copy.stride;
       if (holder / kWarpSize != thread / kWarpSize) return std::nullopt;
       int64_t slot = distance_of(from.fragment->slots, *place);
       if (std::ranges::count(moves[turn], slot) > 0) continue;
@@ -96,8 +77,7 @@ void emit_shuffles(const LaneMoves& moves, const Spread& from, const Following& 
                    const Spread& to, const ir::Buffer& received, Emitter& b) {
   for (int64_t turn = 0; turn < std::ssize(moves); ++turn) {
     if (moves[turn].empty()) continue;
-    Point point;
-    for (int64_t index : point_in_turn(to.nest, turn)) point.push_back(make_int(index));
+    Point point = layout::make_shape(point_in_turn(to.nest, turn));
     Point place = follow(dims, to.coordinate(point));
     for (size_t d = 0; d < place.size(); ++d) place[d] = place[d] + from.start[d];
     Expr holder = distance_of(from.threads, place);

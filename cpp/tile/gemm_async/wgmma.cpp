@@ -214,8 +214,9 @@ void emit_wgmma(const WgmmaPlan& plan, const Site& /*site*/, Emitter& b) {
   b.ptx("wgmma.fence.sync.aligned", {});
   for (int64_t m = 0; m < plan.c.rows.extent(); m += kRows) {
     for (int64_t n = 0; n < plan.c.columns.extent(); n += plan.n) {
+      Operands accumulator = accumulator_registers(plan, m, n);
       for (int64_t k = 0; k < std::ssize(plan.b.matrix.columns); k += plan.k) {
-        Operands operands = accumulator_registers(plan, m, n);
+        Operands operands = accumulator;
         if (a_descriptors) operands.emplace_back(a_descriptors->at(m, k));
         if (plan.a_registers) add_a_registers(operands, plan, m, k);
         operands.emplace_back(b_descriptors.at(n, k));

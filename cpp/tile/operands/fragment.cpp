@@ -16,6 +16,20 @@ Digit digit_of(const Iter& iter, size_t dim, int64_t weight) {
 
 }  // namespace
 
+int64_t distance_of(const std::vector<Digit>& digits, const Indices& place) {
+  int64_t total = 0;
+  for (const Digit& digit : digits)
+    total += place[digit.dim] / digit.weight % digit.extent * digit.stride;
+  return total;
+}
+
+Expr distance_of(const std::vector<Digit>& digits, const Point& place) {
+  Expr total = make_int(0);
+  for (const Digit& digit : digits)
+    total = total + floormod(floordiv(place[digit.dim], digit.weight), digit.extent) * digit.stride;
+  return total;
+}
+
 Expr Fragment::distance(const Point& point) const {
   Expr total = make_int(0);
   for (size_t d = 0; d < point.size(); ++d) {

@@ -15,6 +15,12 @@ struct Digit {
   int64_t stride = 0;
 };
 
+using Indices = std::vector<int64_t>;
+
+// The thread, or the slot, that `digits` give a coordinate.
+int64_t distance_of(const std::vector<Digit>& digits, const Indices& place);
+Expr distance_of(const std::vector<Digit>& digits, const Point& place);
+
 // All threads use the same slots, so code names an element by a point whose thread digits are 0,
 // and each thread gets its own counterpart.
 struct Fragment {

@@ -20,10 +20,12 @@ std::optional<RegisterMatrix::Side> side_of(const Fragment& fragment, size_t dim
 }
 
 Expr distance_to(const RegisterMatrix& matrix, int64_t row, int64_t column) {
-  Point point(matrix.fragment.tile.shape.size(), make_int(0));
-  point[matrix.rows.dim] = make_int(matrix.rows.held[row]);
-  point[matrix.columns.dim] = make_int(matrix.columns.held[column]);
-  return matrix.fragment.distance(point);
+  Indices at(matrix.fragment.tile.shape.size());
+  at[matrix.rows.dim] = matrix.rows.held[row];
+  at[matrix.columns.dim] = matrix.columns.held[column];
+  if (has_constant_strides(matrix.fragment.tile.layout().shard))
+    return make_int(distance_of(matrix.fragment.slots, at));
+  return matrix.fragment.distance(layout::make_shape(at));
 }
 
 }  // namespace

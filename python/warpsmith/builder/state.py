@@ -123,8 +123,9 @@ class Watch:
 
     def leave(self, depth: int) -> None:
         """What has outlived its block belongs to the one around it."""
-        for entry in reversed(self._entries):
-            entry.depth = min(entry.depth, depth)
+        for entry in self._entries:
+            if entry.depth > depth:
+                entry.depth = depth
 
     def inputs(self) -> Watch:
         """Watches what was there before the kernel, and what the kernel has left as it was."""

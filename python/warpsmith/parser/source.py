@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import contextlib
 import functools
 import inspect
 import linecache
@@ -138,15 +137,17 @@ class Definition:
             if name in cells:
                 return cells[name].cell_contents
             for table in tables:
-                if isinstance(table, Scope) and name not in table:
-                    return table[name] if is_read else table.look_up(name)
                 if name in table:
                     return table[name]
+                if type(table) is Scope:
+                    return table[name] if is_read else table.look_up(name)
             raise KeyError(name)
 
         def peek(name: str) -> Any:
-            with contextlib.suppress(KeyError, ValueError):
+            try:  # This runs for every watched name at every block, where `suppress` is slow.
                 return find(name)
+            except (KeyError, ValueError):
+                return None
 
         is_nested = isinstance(function.__globals__, Scope)  # Its kernel watches those names.
         builder = running()
@@ -156,7 +157,10 @@ class Definition:
                 raise KeyError(name)
             value = find(name, is_read)
             if builder and (name in cells or not is_nested):
-                builder.watch.add_lookup((self, name), name, functools.partial(peek, name))
+                # The functions of a module see the same globals, which are watched once.
+                is_own = name in cells or self._enclosing_locals or for_signature
+                key = self if is_own else id(function.__globals__), name
+                builder.watch.add_lookup(key, name, functools.partial(peek, name))
             return value
 
         return Scope(outside=look_outside, may_change=lambda name: name in self.changing_names)

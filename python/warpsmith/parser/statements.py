@@ -352,10 +352,11 @@ class Walker:
 
     def _functiondef(self, node: ast.FunctionDef) -> None:
         """Python defines the function, with this scope as its globals."""
-        bare = _WithoutNonlocal().visit(copy.deepcopy(node))
+        rebinds = any(isinstance(each, ast.Nonlocal | ast.Global) for each in statements_in(node))
+        has_nonlocal = any(isinstance(each, ast.Nonlocal) for each in ast.walk(node))
+        bare = _WithoutNonlocal().visit(copy.deepcopy(node)) if has_nonlocal else node
         exec(compile(ast.Module([bare], []), self._file, "exec", dont_inherit=True), self._scope)
         function = self._scope.pop(node.name)
-        rebinds = any(isinstance(each, ast.Nonlocal | ast.Global) for each in statements_in(node))
         if rebinds and inspect.isfunction(function):
             raise CompileError(
                 f"{node.name} is plain Python, so it cannot assign to the kernel's names",
