@@ -16,8 +16,8 @@ from pathlib import Path
 import torch
 import triton
 import triton_twins
-from attention import worst_errors
 from report import OURS, Row
+from sustained import race, rotating
 from torch.testing import assert_close
 
 import warpsmith as ws
@@ -52,21 +52,18 @@ def measure() -> Iterator[Row]:
 
 
 def _attention_row(causal: bool, shape: tuple[int, ...] = (4, 16, 4096, 128)) -> Row:
-    q, k, v = torch.randn(3, *shape, device="cuda", dtype=torch.bfloat16)
-    outputs = {name: torch.full_like(q, torch.nan) for name in (OURS, "library")}
     exe = ws.compile(_example("attention.py", "attention")(causal=causal), fast_math=True)
-    launches = {
-        OURS: partial(exe, *(x.flatten(0, 1) for x in (q, k, v, outputs[OURS]))),
-        "library": partial(ws.kernels.attention, q, k, v, causal, outputs["library"]),
-    }
-    for launch in launches.values():
-        launch()
-    for name, error in worst_errors(outputs, q, k, v, causal).items():
-        assert error <= 4e-3, f"{name} differs from float64 by {error:.1e}"
-    timings = ws.bench(launches, rounds=4, warmup=25, repeat=40)
+
+    def example(*qkv: torch.Tensor) -> torch.Tensor:
+        out = torch.empty_like(qkv[0])
+        exe(*(x.flatten(0, 1) for x in (*qkv, out)))
+        return out
+
+    functions = {OURS: example, "library": partial(ws.kernels.attention, causal=causal)}
+    inputs = rotating(lambda: [*torch.randn(3, *shape, device="cuda", dtype=torch.bfloat16)])
     case = "x".join(map(str, shape)) + (", causal" if causal else "")
-    flop = 4 * q.numel() * shape[2] / (2 if causal else 1)
-    return Row("attention example", case, timings["impls"], flop, max(timings["spread"].values()))
+    flop = 4 * inputs[0][0].numel() * shape[2] / (2 if causal else 1)
+    return race("attention example", case, functions, inputs, flop)
 
 
 def _twin_row(build: Callable[[], Case]) -> Row:
