@@ -5,6 +5,8 @@
 // is whole and aligned, and otherwise element by element.
 #pragma once
 
+#include <map>
+
 #include "tile/operands/fragment.h"
 #include "tile/variant/variant.h"
 
@@ -26,6 +28,8 @@ struct GuardedCopy {
     std::vector<int64_t> widths;
     int64_t aligned = 1;
     bool is_trusted = false;
+    // Along each dimension that starts at an int64, the int32 offsets that lie inside the buffer.
+    std::map<size_t, std::pair<Expr, Expr>> windows;
 
     const std::string& name() const { return region.buffer->name; }
     Space space() const { return region.buffer->space(); }

@@ -34,16 +34,28 @@ Expr lies_below(const Expr& index, const Expr& extent) {
   return logical_and(ge(at, 0), lt(at, cast(extent, dtype)));
 }
 
-// Whether `start + offset` does, for an `offset` that is not negative. Only `offset` differs
-// between elements, so this leaves each of them two comparisons in its own dtype.
-Expr lands_below(const Expr& start, const Expr& offset, const Expr& extent) {
-  if (start.dtype() == i32 || offset.dtype() != i32) return lies_below(start + offset, extent);
-  auto clamped = [](const Expr& e) { return cast(minimum(maximum(e, 0), INT32_MAX), i32); };
-  return logical_and(ge(offset, clamped(-start)), lt(offset, clamped(cast(extent, i64) - start)));
-}
-
 Expr named(Emitter& b, std::string name, const Expr& value) {
   return is_constant(value) ? value : b.let(std::move(name), value);
+}
+
+bool may_pass_edge(const Side& side, size_t dim) {
+  const ir::BufferNode& buffer = *side.region.buffer;
+  const auto& [min, extent] = side.region.ranges[dim];
+  bool is_all = !side.is_indexed(dim) && is_int(min, 0) && equal(extent, buffer.shape[dim]);
+  bool is_pool = buffer.scope == "shared.dyn" && is_int(buffer.shape[dim], 0);
+  return !side.fragment && !is_all && !is_pool;
+}
+
+// Worked out for each element, in 64 bits, these would put branches between the loads.
+void find_windows(Side& side, Emitter& b) {
+  auto clamped = [&](const Expr& e) {
+    return named(b, "edge", cast(minimum(maximum(e, 0), INT32_MAX), i32));
+  };
+  for (size_t d = 0; d < side.region.ranges.size(); ++d) {
+    Expr start = as_index(start_along(side.region, d));
+    if (!may_pass_edge(side, d) || side.is_indexed(d) || start.dtype() == i32) continue;
+    side.windows[d] = {clamped(-start), clamped(cast(side.region.buffer->shape[d], i64) - start)};
+  }
 }
 
 // One vector of the calling thread. Each `e` is the number of an element in it.
@@ -240,18 +252,16 @@ class Vector {
 
   Expr is_inside(const Side& side, int64_t e, std::optional<size_t> ignored_dim = {}) const {
     Expr inside = make_bool(true);
-    if (side.fragment) return inside;
-    const ir::BufferNode& buffer = *side.region.buffer;
     Point at = follow(side.dims, advanced(first_, plan_.splits_vectors ? e : 0));
     for (size_t d = 0; d < at.size(); ++d) {
-      const auto& [min, extent] = side.region.ranges[d];
-      bool is_all = !side.is_indexed(d) && is_int(min, 0) && equal(extent, buffer.shape[d]);
-      bool is_pool = buffer.scope == "shared.dyn" && is_int(buffer.shape[d], 0);
-      if (is_all || is_pool || d == ignored_dim) continue;
-      Expr start = as_index(start_along(side.region, d));
-      inside = logical_and(
-          inside, side.is_indexed(d) ? lies_below(start + row_[d - *side.row_dim], buffer.shape[d])
-                                     : lands_below(start, at[d], buffer.shape[d]));
+      if (!may_pass_edge(side, d) || d == ignored_dim) continue;
+      const Expr& offset = side.is_indexed(d) ? row_[d - *side.row_dim] : at[d];
+      auto window = side.windows.find(d);
+      inside = logical_and(inside, window != side.windows.end() && offset.dtype() == i32
+                                       ? logical_and(ge(offset, window->second.first),
+                                                     lt(offset, window->second.second))
+                                       : lies_below(as_index(start_along(side.region, d)) + offset,
+                                                    side.region.buffer->shape[d]));
     }
     return inside;
   }
@@ -387,6 +397,7 @@ void emit_vectors(GuardedCopy plan, const Site& site, Emitter& b) {
         if ((*bound)->effect != Effect::none) *bound = b.let("bound", *bound);
       }
     }
+    if (plan.masks_bounds || (plan.other && side == &plan.dst)) find_windows(*side, b);
   }
   const LoopNest& nest = plan.nest;
   Expr total = make_int(1, i64);

@@ -190,8 +190,10 @@ bool splits_vectors(const GuardedCopy& plan, const Site& site) {
     auto dim = size_t(std::ranges::find(side->dims, plan.along) - side->dims.begin());
     bool is_clipped = plan.masks_bounds || (plan.other && side == &plan.dst);
     if (side->fragment || !is_clipped) continue;
-    if (!is_whole(side->region.ranges[dim].min) || !is_whole(side->region.buffer->shape[dim]))
-      return true;
+    const auto& [min, extent] = side->region.ranges[dim];
+    const Expr& edge = side->region.buffer->shape[dim];
+    bool ends_inside = site.facts.within(cast(edge, dtypes::i64) - min - extent, 0, INT64_MAX);
+    if (!is_whole(min) || !(ends_inside || is_whole(edge))) return true;
   }
   return false;
 }
