@@ -76,8 +76,8 @@ def _require_fit(arrays: Sequence[Buffer], tiling: RowTiling) -> None:
     if tiling.peeled:
         assert length >= MIN_PEELED_LENGTH, "the rows are too short for this configuration"
         for X in T.static(arrays[1:]):
-            for stride, other in T.static(zip(arrays[0].strides, X.strides, strict=True)):
-                assert (stride - other) % size == 0, "matching rows must be equally misaligned"
+            for x_stride, y_stride in T.static(zip(arrays[0].strides, X.strides, strict=True)):
+                assert (x_stride - y_stride) % size == 0, "matching rows must be equally misaligned"
     else:
         for X in T.static(arrays):
             require_whole_vectors(X, size)

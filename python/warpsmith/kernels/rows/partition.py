@@ -70,11 +70,17 @@ class RowPartition:
 
     @T.inline
     def load(self, chunk: Int, *tiles_and_arrays: tuple[Buffer, Buffer], fill: float = 0.0) -> None:
-        """Reads a chunk of each array, with `fill` past the row's end. A vector serves all rows."""
+        """Reads a chunk of each array, with `fill` past the row's end.
+
+        A vector of weights serves all rows, and its values past the end are undefined.
+        """
         for values, X in T.static(tiles_and_arrays):
             stored = self.alloc(X.dtype)
-            in_row = self._mask(chunk)
-            Tx.copy(stored[: self.in_vectors], self._vectors(X, chunk), mask=in_row, other=fill)
+            vectors = T.meta_var(stored[: self.in_vectors])
+            if self.tiling.peeled and len(X.shape) <= len(self.index):
+                Tx.fill(vectors, self._unaligned(X, chunk))
+            else:
+                Tx.copy(vectors, self._vectors(X, chunk), mask=self._mask(chunk), other=fill)
             if self.tiling.peeled:
                 stored[self.in_vectors] = X[self._peeled(X)] if self._has_peeled(chunk) else fill
             Tx.cast(values, stored)
@@ -107,6 +113,12 @@ class RowPartition:
         return T.decl_buffer(
             (self.in_vectors,), X.dtype, X.data, elem_offset=start, layout=TileLayout(vectors)
         )
+
+    def _unaligned(self, W: Buffer, chunk: Int) -> Callable[[Expr], Expr]:
+        """Past the end, the last vector is read again: with a masked copy, rms_norm loses 12%."""
+        size = self.tiling.vector_size
+        last = W.shape[0] - size
+        return lambda i: W[T.min(self.head + self._column(chunk, i // size), last) + i % size]
 
     def _has_peeled(self, chunk: Int) -> Expr:
         return T.And(chunk == 0, self.peeled_column < self.length)

@@ -44,13 +44,18 @@ def rms_norm_rows(
     for chunk in range(part.chunks, unroll=False):
         part.load(chunk, (values, X))
         squares += dot(values, values)
+    # Small groups have the registers to read their weights while they reduce.
+    early = T.meta_var(tiling.threads < 512)
+    if early:
+        part.load(0, (weights, W))
     part.prefetch(X)
     (total,) = group.all_reduce(sums, squares)
     factor = T.rsqrt(total / T.float32(X.shape[-1]) + eps)
     for chunk in range(part.chunks - 1, -1, -1, unroll=False):
         if chunk < part.chunks - 1:
             part.load(chunk, (values, X))
-        part.load(chunk, (weights, W))
+        if not early:
+            part.load(chunk, (weights, W))
         Tx.map(values, lambda x, w: x * factor * w, values, weights)
         part.store(chunk, Y, values)
 

@@ -44,7 +44,8 @@ def transpose_tiles(x: T.handle, out: T.handle, *, config: T.constexpr) -> None:
     rows, columns = T.int32(), T.int32()
     X = _declare_matrix(x, (rows, columns), config)
     Y = _declare_matrix(out, (columns, rows), config)
-    side = T.meta_var(128 if config.vector_size >= 8 else 64)
+    size = T.meta_var(config.vector_size)
+    side = T.meta_var(128 if size >= 8 else 64)
     tiles_m: T.let = T.ceildiv(rows, side)
 
     T.device_entry()
@@ -52,13 +53,21 @@ def transpose_tiles(x: T.handle, out: T.handle, *, config: T.constexpr) -> None:
     T.thread_id([THREADS])
     top: T.let = T.int32(cta % tiles_m) * side
     left: T.let = T.int32(cta // tiles_m) * side
-    tile = T.alloc_shared((side, side), X.dtype, layout=_swizzled(side, config.vector_size))
-    values = T.alloc_local((side, side), X.dtype, layout=_by_vectors(side, config.vector_size))
-    Tx.cta.copy(values, X[top : top + side, left : left + side], mask="bounds", other=0)
+    tile = T.alloc_shared((side, side), X.dtype, layout=_swizzled(side, size))
+    values = T.alloc_local((side, side), X.dtype, layout=_by_vectors(side, size))
+    # Without masks, the addresses of a thread's rows come from one another.
+    is_inside = top <= rows - side and left <= columns - side
+    if is_inside:
+        Tx.cta.copy(values, X[top : top + side, left : left + side])
+    else:
+        Tx.cta.copy(values, X[top : top + side, left : left + side], mask="bounds", other=0)
     Tx.cta.copy(tile, values)
     T.cuda.cta_sync()
     Tx.cta.copy(values, tile.permute(1, 0))
-    Tx.cta.copy(Y[left : left + side, top : top + side], values, mask="bounds")
+    if is_inside:
+        Tx.cta.copy(Y[left : left + side, top : top + side], values)
+    else:
+        Tx.cta.copy(Y[left : left + side, top : top + side], values, mask="bounds")
 
 
 def _swizzled(side: int, size: int) -> ComposeLayout:
