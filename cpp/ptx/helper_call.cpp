@@ -12,11 +12,21 @@ Expr predicate_word(const Expr& value) {
   return cast(value.dtype().bits == 32 ? value : as_condition(value), dtypes::u32);
 }
 
+// A constant term is added last, where the assembler folds it into the instruction. Inside the
+// offset, NVRTC may turn it into an `or`, and each access then needs a register of its own.
+Expr shared_address(const Expr& pointer) {
+  int bits = pointer->type.pointee.bits;
+  if (pointer.op() == Op::Address && pointer[1].op() == Op::Add && is_constant(pointer[1][1]) &&
+      bits % 8 == 0) {
+    auto bytes = [&](const Expr& term) { return cast(term, dtypes::u32) * (bits / 8); };
+    return shared_address(pointer[0]) + bytes(pointer[1][0]) + bytes(pointer[1][1]);
+  }
+  return make_call("cuda.cvta_generic_to_shared", dtypes::u32, Effect::none, {pointer});
+}
+
 Expr passed_as(const Expr& value, DType dtype) {
   if (value.dtype() == dtype) return value;
-  if (value.dtype().is_pointer() && dtype == dtypes::u32) {
-    return make_call("cuda.cvta_generic_to_shared", dtype, Effect::none, {value});
-  }
+  if (value.dtype().is_pointer() && dtype == dtypes::u32) return shared_address(value);
   bool changes_kind = value.dtype().is_pointer() || dtype.is_pointer();
   return changes_kind ? reinterpret(value, dtype) : cast(value, dtype);
 }
