@@ -4,6 +4,7 @@ Each function runs the operator of the same name, which is a `ws.ops.Op`.
 """
 
 from warpsmith.kernels.attention.op import Attention, VarlenAttention, attention, varlen_attention
+from warpsmith.kernels.attention.paged import PagedAttention, paged_attention
 from warpsmith.kernels.gemm.block_scaled import BlockScaledMatmul, block_scaled_matmul
 from warpsmith.kernels.gemm.grouped.op import GroupedMatmul, grouped_matmul
 from warpsmith.kernels.gemm.matmul import Matmul, matmul
@@ -19,6 +20,7 @@ __all__ = [
     "BlockScaledMatmul",
     "GroupedMatmul",
     "Matmul",
+    "PagedAttention",
     "RmsNorm",
     "RmsNormBackward",
     "Softmax",
@@ -29,6 +31,7 @@ __all__ = [
     "block_scaled_matmul",
     "grouped_matmul",
     "matmul",
+    "paged_attention",
     "precompile",
     "rms_norm",
     "rms_norm_backward",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from warpsmith import emulator, gpu
+from warpsmith._core.arch import shared_bytes_of
 
 
 class DeviceInfo(NamedTuple):
@@ -23,6 +24,11 @@ class DeviceInfo(NamedTuple):
     def of_target(arch: str) -> DeviceInfo:
         """The GPU that the emulator plays for a target: an H100 for "sm_90a"."""
         return DeviceInfo(arch, emulator.DEVICES[emulator.default_device(arch)])
+
+    @property
+    def shared_bytes(self) -> int:
+        """The most shared memory that a CTA can have. An SM has 1 KiB more."""
+        return shared_bytes_of(self.arch)
 
     @property
     def capability(self) -> int:

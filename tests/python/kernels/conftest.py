@@ -37,7 +37,7 @@ def call(device):
     def run(function, *args, **options):
         if device.emulated:
             return function(*args, emulate="sm_90a", **options)
-        if "attention" in function.__name__ and ws.gpu.current().arch != "sm_90a":
+        if function.__name__.endswith("attention_backward") and ws.gpu.current().arch != "sm_90a":
             pytest.skip("needs a Hopper GPU")
         copies = {id(x): on_gpu(x) for x in (*args, *options.values())}
         named = {name: copies[id(x)] for name, x in options.items()}

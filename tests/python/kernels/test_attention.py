@@ -84,7 +84,7 @@ def test_heads_may_be_interleaved_in_memory(call):
     assert_attends(call(attention, q, k, v, out=out), q, k, v)
 
 
-@pytest.mark.parametrize("length", [1, 5])
+@pytest.mark.parametrize("length", [1, 20])
 def test_short_grouped_heads_may_be_interleaved_too(call, length):
     q, out = (normal(2, length, 4, 64, seed=i).transpose(0, 2, 1, 3) for i in range(2))
     _, k, v = operands(2, 4, 2, length, 70, 64)
@@ -137,7 +137,6 @@ Q, K, V = operands(2, 4, 2, 8, 8, 64)
         ({"out": np.empty_like(K)}, r"'out' must be bfloat16 of shape \(2, 4, 8, 64\)"),
         ({"scale": -1.0}, "positive"),
         ({"scale": 1e39}, "1e-38 to 1e38"),
-        ({"emulate": "sm_80"}, "needs sm_90a"),
     ],
 )
 def test_a_refusal_says_what_is_wrong(arguments, message):

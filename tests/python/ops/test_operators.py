@@ -182,9 +182,9 @@ def test_a_built_row_function_refuses_other_rows(length, x, message):
 
 
 def test_a_built_attention_that_packs_heads_refuses_uneven_rows():
-    q, kv = dense((1, 4, 5, 64), BF16), dense((1, 2, 9, 64), BF16)
+    q, kv = dense((1, 4, 20, 64), BF16), dense((1, 2, 9, 64), BF16)
     attention = built(kernels.Attention(), q, kv, kv, 0, *[None] * 4, q)
-    interleaved, k = np.ones((1, 5, 4, 64), BF16).swapaxes(1, 2), np.ones(kv.shape, BF16)
+    interleaved, k = np.ones((1, 20, 4, 64), BF16).swapaxes(1, 2), np.ones(kv.shape, BF16)
     with pytest.raises(ws.ArgumentError, match="head_stride is 64"):
         attention.emulate(interleaved, k, k, 0.0, np.empty(q.shape, BF16))
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
-from warpsmith import T
+from warpsmith import T, Tx
 from warpsmith.kernels.attention.checks import MAX_LENGTH, MAX_WINDOW
 from warpsmith.kernels.attention.mask import Mask
 from warpsmith.kernels.attention.scores import Scores
@@ -29,7 +30,7 @@ class AttentionArgs:
     """Matches a kernel's parameters, on the host. Those that the variant lacks are None.
 
     Q, K and V are (entries, heads, length, head_dim). Packed arrays are viewed as one entry, which
-    holds all `batches` sequences. Each page of K and V is an entry. A `head_dim` of None is taken
+    holds all `batches` sequences. Paged K and V keep their own shape. A `head_dim` of None is taken
     from the arrays.
     """
 
@@ -51,7 +52,7 @@ class AttentionArgs:
         self.Q = self.match(qkv[0], (entries, self.heads, length, self.head_dim))
         if variant.paged:
             shape = (T.int32(), kv_length, self.kv_heads, self.head_dim)
-            self.K, self.V = (self.match(x, shape).permute(0, 2, 1, 3) for x in qkv[1:])
+            self.K, self.V = (self.match(x, shape) for x in qkv[1:])
             assert page_table is not None
             width, strides = T.int32(), (T.int64(), T.int64())
             self.page_table = T.match_buffer(page_table, (entries, width), "int32", strides=strides)
@@ -120,10 +121,27 @@ class AttentionArgs:
                     count = T.min(count, batch)
         return T.int32(T.cuda.reduce_min_sync_u32(-1, T.uint32(count)))
 
-    def used_queries(self, sequences: Int) -> tuple[Expr, Expr]:
-        """The range of the packed queries that belong to the first `sequences`."""
-        offsets, tokens = self.cu_seqlens[0], self.Q.shape[2]
-        return clamp(offsets[0], 0, tokens), clamp(offsets[sequences], 0, tokens)
+    @T.inline
+    def clear_unused(
+        self, Out: Buffer, Lse: Buffer | None, sequences: Int, cta: Expr, ctas: Expr
+    ) -> None:
+        """One warp of each CTA gives zeros to the packed tokens outside the first `sequences`."""
+        _, heads, tokens, head_dim = T.meta_var(Out.shape)
+        start, end = (clamp(self.cu_seqlens[0][batch], 0, tokens) for batch in (0, sequences))
+        lane = T.lane_id([32])
+        zeros = T.alloc_local((8,), Out.dtype)
+        Tx.zero(zeros)
+        for index in range(cta, start + tokens - end, ctas, unroll=False):
+            token = index if index < start else index - start + end
+            for head in range(heads, unroll=False):
+                if 8 * lane < head_dim:
+                    Tx.copy(
+                        Out[0, head, token, 8 * lane : 8 * lane + 8],
+                        zeros,
+                        dispatch="vec_128b",
+                    )
+                if Lse is not None and lane == 0:
+                    Lse[0, head, token] = -math.inf
 
     def mask(self, q_length: Int, kv_length: Int) -> Mask:
         """The mask of a sequence of these lengths."""

@@ -61,13 +61,18 @@ def checked_causal(name: str, causal: object) -> Causal:
     raise ArgumentError(f"{name}: 'causal' must be False, True or 'bottom_right', not {causal!r}")
 
 
-def check_qkv(name: str, q: Shaped, k: Shaped, v: Shaped, packed: bool = False) -> None:
-    """Checks the dtypes and shapes of dense or `packed` queries, keys and values."""
+def check_dtypes(name: str, q: Shaped, k: Shaped, v: Shaped) -> None:
+    """Checks that queries, keys and values hold one of the 16-bit floats."""
     if not q.dtype == k.dtype == v.dtype or q.dtype not in ("bfloat16", "float16"):
         raise ArgumentError(
             f"{name}: 'q', 'k' and 'v' must all hold bfloat16 or all float16, "
             f"but hold {q.dtype}, {k.dtype} and {v.dtype}"
         )
+
+
+def check_qkv(name: str, q: Shaped, k: Shaped, v: Shaped, packed: bool = False) -> None:
+    """Checks the dtypes and shapes of dense or `packed` queries, keys and values."""
+    check_dtypes(name, q, k, v)
     if packed:
         forms = "(tokens, heads, head_dim)", "(kv_tokens, kv_heads, head_dim)"
         fit = len(q.shape) == len(k.shape) == 3

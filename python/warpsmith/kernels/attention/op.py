@@ -10,6 +10,7 @@ from warpsmith import PrimFunc
 from warpsmith.errors import ArgumentError
 from warpsmith.kernels.attention import checks
 from warpsmith.kernels.attention.checks import Window
+from warpsmith.kernels.attention.sm80.heuristic import has_few_queries, sm80_config
 from warpsmith.kernels.attention.sm90.kernel import sm90_configs
 from warpsmith.kernels.attention.variant import Causal, Variant
 from warpsmith.ops import (
@@ -44,8 +45,6 @@ class Forward(Op[Config]):
     mask_mod: Traced | None = None
     return_lse: bool = False
     batch_invariant: bool = False
-
-    targets = ("sm_90a",)
 
     def for_backward(self) -> Forward:
         return dataclasses.replace(self, return_lse=True)
@@ -91,7 +90,15 @@ class Forward(Op[Config]):
         out: ArrayInfo,
     ) -> Iterator[Config]:
         checks.check_rows(self.name, q=q, k=k, v=v, out=out)
-        yield from sm90_configs(device, variant, q, k, out)
+        kv_length = k.shape[0 if variant.packed else 2]
+        portable = sm80_config(device, variant, q, k.shape[1], kv_length, not self.batch_invariant)
+        is_best = device.arch != "sm_90a" or portable.splits_keys or has_few_queries(variant, q)
+        if is_best:
+            yield portable
+        if device.arch == "sm_90a":
+            yield from sm90_configs(device, variant, q, k, out)
+        if not is_best:
+            yield portable
 
 
 class Attention(Forward):

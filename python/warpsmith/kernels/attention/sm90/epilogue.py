@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from warpsmith import T, Tx
 from warpsmith.kernels.attention.sm90.tile import Tile
 from warpsmith.kernels.attention.sm90.tiling import Tiling, shared_columns
@@ -122,22 +120,3 @@ class Epilogue:
                     *(w[k] for k in range(wide)),
                     pred=i < count and 8 * (group + lane % wide) < Rows.shape[1],
                 )
-
-    @T.inline
-    def clear_unused(self, used: tuple[Int, Int], cta: Expr, ctas: Expr) -> None:
-        """One warp of each CTA gives zeros to the packed tokens outside the range `used`."""
-        _, heads, tokens, head_dim = T.meta_var(self.Out.shape)
-        lane = T.lane_id([32])
-        zeros = T.alloc_local((8,), self.Out.dtype)
-        Tx.zero(zeros)
-        for index in range(cta, used[0] + tokens - used[1], ctas, unroll=False):
-            token = index if index < used[0] else index - used[0] + used[1]
-            for head in range(heads, unroll=False):
-                if 8 * lane < head_dim:
-                    Tx.copy(
-                        self.Out[0, head, token, 8 * lane : 8 * lane + 8],
-                        zeros,
-                        dispatch="vec_128b",
-                    )
-                if self.Lse is not None and lane == 0:
-                    self.Lse[0, head, token] = -math.inf

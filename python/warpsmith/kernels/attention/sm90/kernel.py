@@ -135,7 +135,7 @@ def sm90_attention(
                 sequences = args.count_sequences()
                 scheduler.run(queue, demand, sequences, cta, lane)
                 if variant.packed:
-                    epilogue.clear_unused(args.used_queries(sequences), cta, scheduler.order.ctas)
+                    args.clear_unused(Out, Lse, sequences, cta, scheduler.order.ctas)
             elif warp == 1:
                 q_loader.run(queue)
             elif warp == 2:

@@ -1,0 +1,1 @@
+"""The attention kernel of cp.async and mma.sync: for decoding, paged caches and every target."""
