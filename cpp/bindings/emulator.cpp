@@ -6,6 +6,7 @@
 #include "arch/target.h"
 #include "bindings/arguments.h"
 #include "emulator/launch_history.h"
+#include "emulator/profile.h"
 #include "emulator/tensor_map.h"
 
 namespace ws::bindings {
@@ -42,6 +43,40 @@ py::object to_python(const EmulationError& error) {
                                        to_python(error.place), index(&ThreadId::block),
                                        index(&ThreadId::thread), lenient_text(error.buffer), notes,
                                        error.help, others, error.finished);
+}
+
+py::dict to_python(const Profile& profile) {
+  py::list instructions;
+  for (const auto& [place, counts] : profile.instructions) {
+    py::dict named;
+    for (const auto& [name, count] : kCounters) named[py::cast(name)] = counts.*count;
+    instructions.append(py::make_tuple(to_python(place), named));
+  }
+  return py::dict(
+      "kernel"_a = lenient_text(profile.kernel), "device"_a = profile.device,
+      "grid"_a = py::tuple(py::cast(profile.grid)), "block"_a = py::tuple(py::cast(profile.block)),
+      "shared_bytes"_a = profile.shared_bytes, "registers"_a = profile.registers,
+      "ctas_per_sm"_a = profile.ctas_per_sm, "occupancy"_a = profile.occupancy,
+      "occupancy_limit"_a = profile.occupancy_limit, "bytes_read"_a = profile.bytes_read,
+      "bytes_written"_a = profile.bytes_written, "ptx"_a = instructions);
+}
+
+py::list to_python(const std::vector<ModuleVariable>& variables) {
+  py::list all;
+  for (const ModuleVariable& variable : variables) {
+    all.append(py::make_tuple(lenient_text(variable.name), variable.address, variable.bytes,
+                              variable.is_writable(),
+                              py::bytes(reinterpret_cast<const char*>(variable.initial.data()),
+                                        variable.initial.size())));
+  }
+  return all;
+}
+
+Numbering numbering_by(const py::object& number) {
+  if (number.is_none()) return {};
+  return [&number](Area area, size_t position) {
+    return number(int(area), position).cast<uint64_t>();
+  };
 }
 
 void translate_emulation_errors(std::exception_ptr thrown) {
@@ -102,20 +137,36 @@ void bind_emulator(py::module_& module) {
              [](std::string_view arch) { return default_gpu_model(parse_target(arch).sm).name; });
   py::class_<Launch>(module, "Options")
       .def(py::init([](bool check, bool strict, uint64_t seed, uint64_t max_steps,
-                       std::string device, uint32_t registers) {
+                       std::string device, uint32_t registers, uint32_t threads, bool profile) {
         return Launch{.registers = registers,
                       .check = check,
                       .strict = strict,
                       .device = std::move(device),
                       .seed = seed,
-                      .max_steps = max_steps};
-      }));
-  py::class_<emulator::Region>(module, "Region")
-      .def(py::init([](std::string name, uintptr_t data, size_t size, bool writable) {
-        return emulator::Region{std::move(name), reinterpret_cast<std::byte*>(data), size,
-                                writable};
+                      .max_steps = max_steps,
+                      .threads = threads,
+                      .profiles = profile ? std::make_shared<std::vector<Profile>>() : nullptr};
       }))
+      .def("profiles", [](const Launch& options) {
+        py::list all;
+        if (options.profiles == nullptr) return all;
+        for (const Profile& profile : *options.profiles) all.append(to_python(profile));
+        return all;
+      });
+  py::class_<emulator::Region>(module, "Region")
+      .def(py::init(
+          [](std::string name, uintptr_t data, size_t size, bool writable, uint64_t address) {
+            return emulator::Region{std::move(name), reinterpret_cast<std::byte*>(data), size,
+                                    writable, address};
+          }))
       .def_readonly("address", &emulator::Region::address);
+  module.attr("MAX_ARRAYS") = kWindowsPerArea - 1;
+  module.def("array_address",
+             [](uint64_t number) { return window_middle(Area::arrays, number + 1); });
+  module.def("load_variable",
+             [](std::string_view ptx, std::string_view name, const py::object& number) {
+               return to_python(load_variable(ptx, name, numbering_by(number)));
+             });
   module.def("with_addresses", [](std::vector<emulator::Region> regions) {
     assign_addresses(regions);
     return regions;
@@ -126,7 +177,11 @@ void bind_emulator(py::module_& module) {
     return py::bytes(reinterpret_cast<const char*>(&encoded), sizeof encoded);
   });
   py::class_<Kernel>(module, "Kernel")
-      .def(py::init<std::string_view, std::string_view>())
+      .def(py::init([](std::string_view ptx, std::string_view entry, const py::object& number) {
+             return Kernel(ptx, entry, numbering_by(number));
+           }),
+           "ptx"_a, "entry"_a, "number"_a = py::none())
+      .def("variables", [](const Kernel& kernel) { return to_python(kernel.variables()); })
       .def("launch", &launch_kernel);
   py::register_local_exception_translator(translate_emulation_errors);
 }

@@ -25,6 +25,7 @@ constexpr uint64_t window_middle(Area area, uint64_t window) {
   return area_base(area) + (window << kWindowBits) + (uint64_t{1} << (kWindowBits - 1));
 }
 
+inline constexpr uint64_t kParameters = window_middle(Area::parameters, 0);
 // The two words that the driver gives a cooperative launch for its grid barrier.
 inline constexpr uint64_t kGridWorkspace = window_middle(Area::parameters, 1);
 

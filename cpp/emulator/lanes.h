@@ -21,6 +21,17 @@ using Lanes = std::array<uint64_t, kWarpSize>;
 // two in a row, the low half first.
 using Slot = uint32_t;
 
+// Where the lanes of one access go.
+struct LaneAddresses {
+  // In a dense access, all 32 lanes follow each other without a gap.
+  enum class Pattern : uint8_t { scattered, uniform, dense };
+
+  Lanes at;
+  Pattern pattern;
+
+  uint64_t operator[](int lane) const { return at[lane]; }
+};
+
 constexpr LaneMask lane_bit(int lane) { return LaneMask{1} << lane; }
 constexpr bool has_lane(LaneMask lanes, int lane) { return (lanes >> lane & 1U) != 0; }
 constexpr int first_lane(LaneMask lanes) { return std::countr_zero(lanes); }
@@ -42,9 +53,22 @@ class LaneRange {
 
 constexpr LaneRange each_lane(LaneMask lanes) { return LaneRange(lanes); }
 
+// Calls `visit(lane)` for each of `lanes`, in a plain loop if that is all of them.
+template <class Visit>
+[[gnu::always_inline]] inline void for_lanes(LaneMask lanes, const Visit& visit) {
+  if (lanes == kAllLanes) {
+    for (int lane = 0; lane < kWarpSize; ++lane) visit(lane);
+  } else {
+    for (int lane : each_lane(lanes)) visit(lane);
+  }
+}
+
 // Those of `lanes` whose register, under `mask`, is `value`.
 constexpr LaneMask lanes_holding(const Lanes& values, LaneMask lanes, uint64_t value,
                                  uint64_t mask) {
+  uint64_t differences = 0;
+  for (uint64_t held : values) differences |= held ^ value;
+  if ((differences & mask) == 0 && (value & ~mask) == 0) return lanes;
   LaneMask found = 0;
   for (int lane = 0; lane < kWarpSize; ++lane) {
     found |= (values[lane] & mask) == value ? lane_bit(lane) : 0;

@@ -1,11 +1,11 @@
 #include "emulator/launch.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "arch/gpu_model.h"
 #include "arch/target.h"
-#include "emulator/machine/scheduler.h"
-#include "emulator/machine/state.h"
+#include "emulator/machine/runs.h"
 #include "support/error.h"
 
 namespace ws::emulator {
@@ -95,46 +95,29 @@ void check_resources(const Program& program, const Launch& launch, const Dim3& c
           volume(launch.grid), checked_blocks);
 }
 
-// Runs the grid, and once more as `quiet` if a write came after a load that it races with.
-std::unique_ptr<Machine> run_with_replay(const Program& program, const Launch& launch,
-                                         const Launch& quiet, const Dim3& cluster,
-                                         const GpuModel& device) {
-  auto machine = std::make_unique<Machine>(program, launch, cluster, device, nullptr);
-  run_grid(*machine);
-  if (machine->late_writes.empty()) return machine;
-  machine->global.undo_writes();
-  LateWrites late_writes = std::move(machine->late_writes);
-  auto replay = std::make_unique<Machine>(program, quiet, cluster, device, &late_writes);
-  // A late write may be named in a report before the replay has issued it.
-  replay->issuers = std::move(machine->issuers);
-  replay->issuer_sites = std::move(machine->issuer_sites);
-  machine.reset();
-  run_grid(*replay);
-  replay->known_late_writes = nullptr;
-  return replay;
-}
+using Storage = std::deque<std::vector<std::byte>>;
 
-// Gives the first finding, with the others attached.
-std::optional<EmulationError> run_and_check(const Program& program, const Launch& launch,
-                                            const Dim3& cluster, const GpuModel& device) {
-  Launch quiet = launch;
-  quiet.print = nullptr;
-  quiet.warn = nullptr;
-  auto machine = run_with_replay(program, launch, quiet, cluster, device);
-  // Most allowances add order, so only a run that has them tells which findings they excuse.
-  if (launch.strict && !machine->findings.empty()) {
-    machine->global.undo_writes();
-    Findings strict = std::move(machine->findings);
-    machine.reset();
-    quiet.strict = false;
-    machine = run_with_replay(program, quiet, quiet, cluster, device);
-    machine->findings.add_strict(strict);
+// Adds the memory that lasts for one launch, which `storage` holds.
+Launch with_own_regions(const Program& program, Launch launch, Storage& storage) {
+  auto add = [&](const std::string& name, uint64_t address, size_t size, bool writable) {
+    std::byte* data = storage.emplace_back(size).data();
+    launch.regions.push_back({name, data, size, writable, address});
+    return data;
+  };
+  for (const ModuleVariable& variable : program.variables) {
+    if (std::ranges::count(launch.regions, variable.address, &Region::address) != 0) continue;
+    std::ranges::copy(variable.initial,
+                      add(variable.name, variable.address, variable.bytes, variable.is_writable()));
   }
-  if (launch.history != nullptr && (!machine->is_dependent || machine->follows_earlier_launches)) {
-    *launch.history = {};
+  add("the grid barrier", kGridWorkspace, 2 * sizeof(uint32_t), true);
+  if (program.parameters.empty()) return launch;
+  const Extent& last = program.parameters.back();
+  std::byte* parameters =
+      add("the kernel's parameters", kParameters, last.offset + last.bytes, false);
+  for (size_t i = 0; i < program.parameters.size(); ++i) {
+    std::ranges::copy(launch.arguments[i], parameters + program.parameters[i].offset);
   }
-  machine->global.remember_accesses(launch);
-  return machine->findings.summary();
+  return launch;
 }
 
 }  // namespace
@@ -166,8 +149,10 @@ void assign_addresses(std::vector<Region>& regions) {
   }
 }
 
-Kernel::Kernel(std::string_view ptx, std::string_view entry)
-    : program_(std::make_shared<const Program>(load_program(ptx, entry))) {}
+Kernel::Kernel(std::string_view ptx, std::string_view entry, const Numbering& numbering)
+    : program_(std::make_shared<const Program>(load_program(ptx, entry, numbering))) {}
+
+const std::vector<ModuleVariable>& Kernel::variables() const { return program_->variables; }
 
 void Kernel::launch(const Launch& launch) const {
   check_arguments(*program_, launch);
@@ -175,7 +160,10 @@ void Kernel::launch(const Launch& launch) const {
   Dim3 cluster = choose_cluster(*program_, launch);
   const GpuModel& device = choose_device(*program_, launch);
   check_resources(*program_, launch, cluster, device);
-  if (auto error = run_and_check(*program_, launch, cluster, device)) throw EmulationError(*error);
+  Storage storage;
+  const Launch complete = with_own_regions(*program_, launch, storage);
+  Setup setup(*program_, complete, cluster, device);
+  if (auto error = run_and_check(setup, complete)) throw EmulationError(*error);
 }
 
 }  // namespace ws::emulator

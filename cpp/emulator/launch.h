@@ -9,10 +9,12 @@
 #include <vector>
 
 #include "emulator/emulation_error.h"
+#include "emulator/module_variables.h"
 
 namespace ws::emulator {
 
 struct LaunchHistory;
+struct Profile;
 struct Program;
 
 // Host memory that a kernel may touch. Regions may overlap.
@@ -48,6 +50,7 @@ struct Launch {
   uint32_t shared_bytes = 0;
   // The bytes of each parameter.
   std::vector<std::vector<std::byte>> arguments;
+  // A variable of the module starts from its first value, unless one of these has its address.
   std::vector<Region> regions;
   std::vector<SharedName> shared_names;
 
@@ -64,8 +67,12 @@ struct Launch {
   std::string device;
   uint64_t seed = 0;
   uint64_t max_steps = kDefaultMaxSteps;
+  // How many host threads may run clusters; 0 for one on each core. Nothing else depends on it.
+  uint32_t threads = 0;
 
   // Each of these may be empty.
+  // This launch adds its own.
+  std::shared_ptr<std::vector<Profile>> profiles;
   // What earlier launches used. This launch adds to it.
   LaunchHistory* history = nullptr;
   std::function<void(std::string_view)> print;
@@ -78,7 +85,10 @@ struct Launch {
 class Kernel {
  public:
   // Throws `EmulationError` for PTX that cannot be run, and `ArgumentError` for a missing entry.
-  Kernel(std::string_view ptx, std::string_view entry);
+  Kernel(std::string_view ptx, std::string_view entry, const Numbering& numbering = {});
+
+  // Those that it names.
+  const std::vector<ModuleVariable>& variables() const;
 
   // Throws `ArgumentError` for a launch that a GPU would refuse, and `EmulationError` for its
   // findings.

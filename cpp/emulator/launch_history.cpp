@@ -2,28 +2,31 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 namespace ws::emulator {
 namespace {
 
-// FNV-1a.
 uint32_t checksum(uintptr_t line, uint64_t bytes) {
-  uint32_t hash = 0x811c9dc5;
-  for (; bytes != 0; bytes &= bytes - 1) {
-    hash = (hash ^ *reinterpret_cast<const uint8_t*>(line + std::countr_zero(bytes))) * 0x01000193;
+  std::array<uint8_t, PageBytes::kLineBytes> marked{};
+  const auto* data = reinterpret_cast<const uint8_t*>(line);
+  if (bytes == ~uint64_t{0}) {
+    std::memcpy(marked.data(), data, marked.size());
+  } else {
+    for (; bytes != 0; bytes &= bytes - 1) {
+      marked[std::countr_zero(bytes)] = data[std::countr_zero(bytes)];
+    }
   }
-  return hash;
+  constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
+  uint64_t hash = 0, factor = kOdd;
+  for (uint64_t word : std::bit_cast<std::array<uint64_t, marked.size() / 8>>(marked)) {
+    hash += (word ^ word >> 32) * factor;
+    factor += 2 * kOdd;
+  }
+  return hash >> 32;
 }
 
 }  // namespace
-
-void PageBytes::mark(uintptr_t offset, uintptr_t size) {
-  for (uintptr_t at = offset, end = at + size; at < end;) {
-    uintptr_t count = std::min(end - at, kLineBytes - at % kLineBytes);
-    bits[at / kLineBytes] |= ~uint64_t{0} >> (kLineBytes - count) << at % kLineBytes;
-    at += count;
-  }
-}
 
 void AccessHistory::begin_launch() {
   ++launches_;
@@ -41,8 +44,7 @@ void AccessHistory::add(uintptr_t page, const PageBytes& bytes) {
   }
 }
 
-void AccessHistory::add_intact(std::span<const std::byte> memory,
-                               std::map<uintptr_t, PageBytes>& found) const {
+void AccessHistory::add_intact(std::span<const std::byte> memory, PageMap<PageBytes>& found) const {
   auto start = reinterpret_cast<uintptr_t>(memory.data());
   uintptr_t end = start + memory.size();
   for (auto entry = pages_.lower_bound(start - start % PageBytes::kBytes);
@@ -58,6 +60,20 @@ void AccessHistory::add_intact(std::span<const std::byte> memory,
       }
     }
   }
+}
+
+void EarlierAccesses::recall(const LaunchHistory& history, std::span<const std::byte> array) {
+  history.writes.add_intact(array, writes_);
+  history.late_reads.add_intact(array, late_reads_);
+}
+
+bool EarlierAccesses::has_any(const PageMap<PageBytes>& pages, std::span<const std::byte> bytes) {
+  bool found = false;
+  for_pages(bytes, [&](uintptr_t host, uintptr_t offset, std::span<const std::byte> part) {
+    const PageBytes* page = pages.find(host);
+    found = found || (page != nullptr && page->has_any(offset, part.size()));
+  });
+  return found;
 }
 
 }  // namespace ws::emulator

@@ -7,22 +7,9 @@
 #include <map>
 #include <span>
 
+#include "emulator/host_pages.h"
+
 namespace ws::emulator {
-
-// Bytes of host memory, within one aligned kilobyte.
-struct PageBytes {
-  static constexpr uintptr_t kBytes = 1024;
-  static constexpr uintptr_t kLineBytes = 64;
-  static constexpr size_t kLines = kBytes / kLineBytes;
-
-  // A bit for each byte of the kilobyte.
-  std::array<uint64_t, kLines> bits{};
-
-  void mark(uintptr_t offset, uintptr_t size);
-  bool has(uintptr_t offset) const {
-    return (bits[offset / kLineBytes] >> offset % kLineBytes & 1U) != 0;
-  }
-};
 
 // The bytes that the last few launches used in one way.
 class AccessHistory {
@@ -34,7 +21,7 @@ class AccessHistory {
 
   // Adds the bytes of `memory` that hold what a launch left there. Arrays are freed and
   // refilled between launches, so an address alone proves nothing.
-  void add_intact(std::span<const std::byte> memory, std::map<uintptr_t, PageBytes>& found) const;
+  void add_intact(std::span<const std::byte> memory, PageMap<PageBytes>& found) const;
 
  private:
   struct Record {
@@ -53,6 +40,22 @@ class AccessHistory {
 struct LaunchHistory {
   AccessHistory writes;
   AccessHistory late_reads;
+};
+
+// The part of a history that lies in one launch's arrays.
+class EarlierAccesses {
+ public:
+  // Must precede the launch's writes.
+  void recall(const LaunchHistory& history, std::span<const std::byte> array);
+
+  bool wrote(std::span<const std::byte> bytes) const { return has_any(writes_, bytes); }
+  bool read(std::span<const std::byte> bytes) const { return has_any(late_reads_, bytes); }
+
+ private:
+  static bool has_any(const PageMap<PageBytes>& pages, std::span<const std::byte> bytes);
+
+  PageMap<PageBytes> writes_;
+  PageMap<PageBytes> late_reads_;
 };
 
 }  // namespace ws::emulator

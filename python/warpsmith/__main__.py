@@ -31,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warpsmith.CompileError,
         warpsmith.ArgumentError,
         warpsmith.DeviceError,
+        warpsmith.EmulationError,
         MemoryError,
     ) as error:
         print(f"warpsmith: {error}", file=sys.stderr)

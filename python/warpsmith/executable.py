@@ -14,6 +14,7 @@ from typing import Protocol
 
 from warpsmith import gpu, nvrtc
 from warpsmith._core import emulator, ir, runtime
+from warpsmith.emulator.profile import Profile
 from warpsmith.errors import ArgumentError, CompileError, DeviceError, hides_internal_frames
 from warpsmith.explanation import Explanation
 from warpsmith.runtime.arrays import as_in_gpu_memory
@@ -83,16 +84,30 @@ class Executable(runtime.Launcher):
         seed: int = 0,
         max_steps: int = emulator.DEFAULT_MAX_STEPS,
         device: str | None = None,
+        threads: int | None = None,
     ) -> None:
         """Runs the kernel's PTX on the CPU, with NumPy arrays that it writes in place.
 
         What it finds wrong raises EmulationError. The options are as for `ws.emulator.launch`.
         """
-        options = emulation_options(check, seed, max_steps, device, 0)
-        module, kernels = self._for_emulator(bool(check))
-        with contextlib.ExitStack() as stack:
-            packed = tuple(stack.enter_context(as_in_gpu_memory(arg)) for arg in args)
-            runtime.emulate(module, kernels, packed, options)
+        options = emulation_options(check, seed, max_steps, device, 0, threads)
+        self._run_emulated(args, bool(check), options)
+
+    def profile(
+        self,
+        *args: object,
+        device: str | None = None,
+        seed: int = 0,
+        max_steps: int = emulator.DEFAULT_MAX_STEPS,
+        threads: int | None = None,
+    ) -> Profile:
+        """Runs the kernel as `emulate(..., check=False)` does, and counts what each line does.
+
+        The result prints as a table, and says which limit of `device` binds.
+        """
+        options = emulation_options(False, seed, max_steps, device, 0, threads, profile=True)
+        self._run_emulated(args, False, options)
+        return Profile.of(options)
 
     @hides_internal_frames
     def export(self, path: str | os.PathLike[str]) -> None:
@@ -178,6 +193,14 @@ class Executable(runtime.Launcher):
 
     def __reduce__(self) -> tuple[object, ...]:
         return Executable, (self.function, self._arch, self._fast_math)
+
+    def _run_emulated(
+        self, args: Sequence[object], checked: bool, options: emulator.Options
+    ) -> None:
+        module, kernels = self._for_emulator(checked)
+        with contextlib.ExitStack() as stack:
+            packed = tuple(stack.enter_context(as_in_gpu_memory(arg)) for arg in args)
+            runtime.emulate(module, kernels, packed, options)
 
     def _for_emulator(
         self, checked: bool

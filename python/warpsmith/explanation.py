@@ -8,6 +8,11 @@ import os
 
 from warpsmith._core import tile
 
+_NO_CALLS = (
+    "The kernel has no tile calls. For the bank conflicts and sectors of each of its lines, print "
+    "exe.profile(*args), or run `warpsmith show --profile`."
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Lowered:
@@ -65,7 +70,7 @@ class Explanation(str):
     @staticmethod
     def of(choices: list[tile.Choice]) -> Explanation:
         calls = [Lowered.of(choice) for choice in choices]
-        report = Explanation("\n".join(map(str, calls)) or "The kernel has no tile calls.")
+        report = Explanation("\n".join(map(str, calls)) or _NO_CALLS)
         report.calls = calls
         return report
 

@@ -31,7 +31,7 @@ void VectorClock::destroy(const Node* node) {
 }
 
 void VectorClock::raise(Actor actor, const LaneTimes& times) {
-  Tree leaf(new Leaf{{actor, 0}, times});
+  Tree leaf(new Leaf{{{}, actor, 0}, times});
   root_ = empty() ? leaf : merge(root_, leaf);
 }
 
@@ -50,7 +50,7 @@ VectorClock::Tree VectorClock::merge_leaves(const Tree& a, const Tree& b) {
   }
   if (latest == a_times) return a;
   if (latest == b_times) return b;
-  return Tree(new Leaf{{a->key, 0}, latest});
+  return Tree(new Leaf{{{}, a->key, 0}, latest});
 }
 
 // Returns one of its arguments where it can, so that later merges find equal pointers.
@@ -60,7 +60,7 @@ VectorClock::Tree VectorClock::merge(const Tree& a, const Tree& b) {
   Actor split = std::bit_floor(a->key ^ b->key);
   if (split > a->bit) {
     bool a_is_high = (a->key & split) != 0;
-    return Tree(new Branch{{a->key, split}, {a_is_high ? b : a, a_is_high ? a : b}});
+    return Tree(new Branch{{{}, a->key, split}, {a_is_high ? b : a, a_is_high ? a : b}});
   }
   if (a->bit == 0) return merge_leaves(a, b);
 
@@ -75,7 +75,7 @@ VectorClock::Tree VectorClock::merge(const Tree& a, const Tree& b) {
     side = merge(side, b);
   }
   if (sides == a_sides) return a;
-  return Tree(new Branch{{a->key, a->bit}, std::move(sides)});
+  return Tree(new Branch{{{}, a->key, a->bit}, std::move(sides)});
 }
 
 }  // namespace ws::emulator

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "emulator/lanes.h"
+#include "emulator/recycling.h"
 
 namespace ws::emulator {
 
@@ -48,7 +49,7 @@ class VectorClock {
   void raise(Actor actor, LaneMask lanes, Time time);
 
  private:
-  struct Node {
+  struct Node : Recycled {
     // The actor of a leaf. Of a branch, any actor beneath it: they all agree above `bit`.
     Actor key;
     // The highest bit in which the actors beneath differ; 0 in a leaf.
@@ -58,7 +59,7 @@ class VectorClock {
   struct Leaf;
   struct Branch;
 
-  // Shares a node. A launch has one thread and very many clocks, so unlike `std::shared_ptr` this
+  // Shares a node. A machine has very many clocks and shares none, so unlike `std::shared_ptr` this
   // is one word and its count is not atomic.
   class Tree {
    public:

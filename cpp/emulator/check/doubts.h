@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "emulator/lanes.h"
+#include "emulator/recycling.h"
 
 namespace ws::emulator {
 
@@ -61,7 +62,8 @@ inline Doubt any_doubt(std::span<const Doubt> doubts) {
 class RegisterDoubts {
  public:
   // `unwritten` gives the doubtful lanes of each slot.
-  explicit RegisterDoubts(std::vector<LaneMask> unwritten) : lanes_(std::move(unwritten)) {}
+  explicit RegisterDoubts(std::span<const LaneMask> unwritten)
+      : lanes_(unwritten.begin(), unwritten.end()) {}
 
   LaneMask lanes(Slot slot) const { return lanes_[slot]; }
 
@@ -84,7 +86,7 @@ class RegisterDoubts {
   using LaneDoubts = std::array<Doubt, kWarpSize>;
   static constexpr Doubt kUnwritten{~uint64_t{0}, 0};
 
-  std::vector<LaneMask> lanes_;
+  RecycledVector<LaneMask> lanes_;
   std::vector<std::unique_ptr<LaneDoubts>> details_;
 };
 

@@ -52,7 +52,7 @@ class LoadsInFlight {
   void hold(const Instruction& instruction, Id id);
 
   // In the order of their times. A result has the `last` of the value before it.
-  std::deque<Value> values_;
+  std::deque<Value, RecyclingAllocator<Value>> values_;
   Id first_id_ = 1;
   // What each register holds, or 0.
   std::vector<Id> held_;

@@ -61,7 +61,9 @@ void Offer::join(const Offer& other) {
 }
 
 WarpOrdering::WarpOrdering(Actor actor, LaneMask lanes, bool enabled)
-    : actor_(actor), live_(lanes), enabled_(enabled), groups_{{.lanes = kAllLanes}} {}
+    : actor_(actor), live_(lanes), enabled_(enabled), groups_(1) {
+  groups_[0].lanes = kAllLanes;
+}
 
 template <class Visit>
 void WarpOrdering::for_groups(LaneMask lanes, const Visit& visit) {
@@ -77,12 +79,6 @@ void WarpOrdering::for_groups(LaneMask lanes, const Visit& visit) {
     }
     visit(groups_[i]);
   }
-}
-
-const VectorClocks& WarpOrdering::known_by(int lane) const {
-  const Group* group = groups_.data();
-  while (!has_lane(group->lanes, lane)) ++group;
-  return group->known;
 }
 
 void WarpOrdering::add_own_accesses(VectorClock& clock, LaneMask lanes) {
@@ -174,6 +170,7 @@ void WarpOrdering::fence(LaneMask lanes, const Fence& fence) {
       group.known.join(fence.only == Fence::Only::everything ? awaiting : awaiting.as_shared());
     }
     if (!fence.releases) return;
+    has_fenced_ = true;
     VectorClocks released = released_by(group, fence.only);
     group.released_by_fence.join({released, fence.scope});
     if (fence.scope == MemoryScope::device) group.known.fenced_device.join(released.seen);

@@ -98,7 +98,13 @@ class WarpOrdering {
   // Every lane knows every other's accesses up to this time. It is kept outside the clocks so
   // that synchronising a warp allocates nothing.
   Time synchronized_until() const { return synchronized_until_; }
-  const VectorClocks& known_by(int lane) const;
+  const VectorClocks& known_by(int lane) const { return group_of(lane).known; }
+  // Whether all of `lanes` are sure to know the same.
+  bool know_alike(LaneMask lanes) const {
+    return (lanes & ~group_of(first_lane(lanes)).lanes) == 0;
+  }
+  // Whether a fence has released anything for a relaxed write to offer.
+  bool has_fenced() const { return has_fenced_; }
   // What any of `lanes` knows.
   VectorClocks known(LaneMask lanes) const;
 
@@ -127,6 +133,11 @@ class WarpOrdering {
     Offer awaiting_fence;
   };
 
+  const Group& group_of(int lane) const {
+    const Group* group = groups_.data();
+    while (!has_lane(group->lanes, lane)) ++group;
+    return *group;
+  }
   // Splits groups so that each lies inside or outside `lanes`, and visits those inside.
   template <class Visit>
   void for_groups(LaneMask lanes, const Visit& visit);
@@ -136,9 +147,10 @@ class WarpOrdering {
   Actor actor_;
   LaneMask live_;
   bool enabled_;
+  bool has_fenced_ = false;
   Time now_ = 1;
   Time synchronized_until_ = 0;
-  std::vector<Group> groups_;
+  RecycledVector<Group> groups_;
 };
 
 }  // namespace ws::emulator

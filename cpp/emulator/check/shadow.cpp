@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <utility>
+
+#include "emulator/check/history.h"
 
 namespace ws::emulator {
 namespace {
@@ -12,102 +15,51 @@ constexpr uint32_t kPageBytes = 1 << kPageBits;
 constexpr uint64_t kPagesPerTable = 256;
 constexpr int kWidestCellBits = std::countr_zero(Shadow::kWidestCell);
 
-// Half of these may be waiting to be dropped, so a cell is sure to remember the other half.
-constexpr size_t kMaxRecords = 2 * Shadow::kSureRecords;
-constexpr size_t kFewRecords = 16;
-
-template <class Item>
-void repeat_each(std::vector<Item>& items, int times) {
-  std::vector<Item> repeated;
-  repeated.reserve(items.size() * times);
-  for (const Item& item : items) repeated.insert(repeated.end(), times, item);
-  items = std::move(repeated);
-}
-
-// Whoever follows a lane's later access follows its earlier one too.
-void keep_latest_of_each_lane(std::vector<Access>& records) {
-  std::sort(records.begin(), records.end(), [](const Access& a, const Access& b) {
-    return a.actor != b.actor ? a.actor < b.actor : a.time > b.time;
-  });
-  LaneMask covered = 0;
-  for (size_t i = 0; i < records.size(); ++i) {
-    if (i != 0 && records[i].actor != records[i - 1].actor) covered = 0;
-    records[i].lanes &= ~std::exchange(covered, covered | records[i].lanes);
-  }
-  std::erase_if(records, [](const Access& record) { return record.lanes == 0; });
-}
-
-}  // namespace
-
-// For each cell of a page, the accesses with the same flags since its last ordinary write.
-class History {
+// Tells quickly whether an ordinary access is ordered after another in the common way.
+class CommonOrder {
  public:
-  History(const Access& access, size_t cells) : sort_{.flags = access.flags}, latest_(cells) {}
+  explicit CommonOrder(const Observer& observer) : observer_(observer) { actors_.fill(~Actor{0}); }
 
-  // An access with nothing but the flags.
-  const Access& sort() const { return sort_; }
-  bool has(uint32_t cell) const { return latest_[cell].lanes != 0; }
-  bool is_full(uint32_t cell) const {
-    return !earlier_.empty() && earlier_[cell].size() == kMaxRecords;
-  }
-
-  template <class Test>
-  bool any_of(uint32_t cell, const Test& test) const {
-    if (!has(cell)) return false;
-    return test(latest_[cell]) ||
-           (!earlier_.empty() && std::any_of(earlier_[cell].begin(), earlier_[cell].end(), test));
-  }
-
-  void add(uint32_t cell, const Observer& observer) {
-    const Access& access = observer.access;
-    Access& latest = latest_[cell];
-    if (latest.actor == access.actor && latest.time == access.time && latest.pc == access.pc) {
-      latest.lanes |= access.lanes;
-    } else if (!has(cell) ||
-               (latest.actor == access.actor && (latest.lanes & ~access.lanes) == 0)) {
-      latest = access;
-    } else if (observer.observes_atomics && !observer.is_in_own_block(latest)) {
-      clear(cell);
-      latest = access;
-    } else if (observer.can_never_follow(latest)) {
-      // Whatever would race with the others races with this one.
-      if (!earlier_.empty()) earlier_[cell] = std::vector<Access>();
-    } else {
-      set_aside(cell, std::exchange(latest, access));
+  [[gnu::always_inline]] bool holds(const Access& earlier, LaneMask lanes) {
+    if (earlier.actor == observer_.access.actor &&
+        ((earlier.lanes == lanes && (lanes & (lanes - 1)) == 0) ||
+         earlier.time <= observer_.synchronized_until)) {
+      return true;
     }
+    size_t entry = earlier.actor / kActorsPerWarp % actors_.size();
+    if (actors_[entry] != earlier.actor) {
+      actors_[entry] = earlier.actor;
+      times_[entry] = observer_.clocks().seen.find(earlier.actor);
+    }
+    const LaneTimes* times = times_[entry];
+    if (times == nullptr) return false;
+    for (int other : each_lane(earlier.lanes)) {
+      if ((*times)[other] < earlier.time) return false;
+    }
+    return true;
   }
 
-  void clear(uint32_t cell) {
-    latest_[cell] = {};
-    if (!earlier_.empty()) earlier_[cell].clear();
-  }
-
-  void split_cells(int parts) {
-    repeat_each(latest_, parts);
-    repeat_each(earlier_, parts);
+  // The same for 32 records, each against its own lane. It knows only rows that one access made.
+  bool holds_for_row(const Access* row) {
+    Access all = row[0];
+    uint32_t differences = 0, other_lanes = 0, own_lane = 1;
+    for (int lane = 0; lane < kWarpSize; ++lane, own_lane *= 2) {
+      differences |= (row[lane].actor ^ all.actor) | (row[lane].time ^ all.time);
+      other_lanes |= row[lane].lanes ^ own_lane;
+      all.lanes |= row[lane].lanes;
+    }
+    if (all.lanes == 0) return true;
+    bool is_own = other_lanes == 0 && all.actor == observer_.access.actor;
+    return differences == 0 && (is_own || holds(all, kAllLanes));
   }
 
  private:
-  void set_aside(uint32_t cell, const Access& access) {
-    if (is_full(cell)) return;
-    earlier_.resize(latest_.size());
-    std::vector<Access>& records = earlier_[cell];
-    records.push_back(access);
-    if (records.size() < kFewRecords || records.size() < records.capacity()) return;
-    keep_latest_of_each_lane(records);
-    records.reserve(std::min(2 * records.size(), kMaxRecords));
-  }
-
-  Access sort_;
-  std::vector<Access> latest_;
-  // Empty until some cell needs it.
-  std::vector<std::vector<Access>> earlier_;
+  const Observer& observer_;
+  std::array<Actor, 16> actors_;
+  std::array<const LaneTimes*, 16> times_;
 };
 
-void Observer::know(const VectorClocks& clocks) {
-  if (clocks_ != &clocks) forget();
-  clocks_ = &clocks;
-}
+}  // namespace
 
 LaneMask Observer::unordered_lanes(const Access& earlier) {
   LaneMask lanes = earlier.lanes;
@@ -153,11 +105,11 @@ bool Observer::can_never_follow(const Access& earlier) const {
   return cluster < silent_clusters->size() && (*silent_clusters)[cluster];
 }
 
-struct Shadow::Page {
+struct Shadow::Page : Recycled {
   int cell_bits = kWidestCellBits;
   // Each cell's last ordinary write; empty until there is one.
-  std::vector<Access> writes;
-  std::vector<History> histories;
+  RecycledVector<Access> writes;
+  RecycledVector<History> histories;
 
   size_t cells() const { return kPageBytes >> cell_bits; }
 
@@ -166,6 +118,66 @@ struct Shadow::Page {
       if (history.sort().flags == access.flags) return history;
     }
     return histories.emplace_back(access, cells());
+  }
+
+  [[gnu::always_inline]] void overwrite(uint32_t cell, Access write) {
+    writes[cell] = write;
+    bool has_emptied = false;
+    for (History& history : histories) {
+      history.clear(cell);
+      has_emptied |= history.empty();
+    }
+    if (has_emptied) std::erase_if(histories, std::mem_fn(&History::empty));
+  }
+
+  // These two record an ordinary access to the cells `first` to `last`, as long as
+  // `order` shows that it has no conflict. To record a cell again does no harm.
+
+  [[gnu::always_inline]] bool try_read(uint32_t first, uint32_t last, Access access,
+                                       const Observer& observer, CommonOrder& order,
+                                       History& reads) {
+    for (uint32_t cell = first; cell < last; ++cell) {
+      if (!writes.empty() && writes[cell].lanes != 0 && !order.holds(writes[cell], access.lanes)) {
+        return false;
+      }
+      reads.add(cell, access, observer);
+    }
+    return true;
+  }
+
+  [[gnu::always_inline]] bool try_write(uint32_t first, uint32_t last, Access access,
+                                        CommonOrder& order) {
+    auto is_unordered = [&order, lanes = access.lanes](const Access& other) {
+      return !order.holds(other, lanes);
+    };
+    for (uint32_t cell = first; cell < last; ++cell) {
+      if (writes[cell].lanes != 0 && is_unordered(writes[cell])) return false;
+      for (const History& history : histories) {
+        if (history.any_of(cell, is_unordered) || history.is_full(cell)) return false;
+      }
+      overwrite(cell, access);
+    }
+    return true;
+  }
+
+  // And these for a whole warp, with a cell for each lane. They record all or nothing.
+
+  bool try_read_row(uint32_t first, const Observer& observer, CommonOrder& order, History& reads) {
+    if (!writes.empty() && !order.holds_for_row(&writes[first])) return false;
+    reads.add_row(first, observer.access, observer);
+    return true;
+  }
+
+  bool try_write_row(uint32_t first, Access access, CommonOrder& order) {
+    if (!order.holds_for_row(&writes[first])) return false;
+    for (const History& history : histories) {
+      const Access* row = history.lone_records(first);
+      if (row == nullptr || !order.holds_for_row(row)) return false;
+    }
+    for (History& history : histories) history.clear_row(first);
+    std::erase_if(histories, std::mem_fn(&History::empty));
+    fill_row(&writes[first], access);
+    return true;
   }
 
   void narrow_cells(int bits) {
@@ -193,16 +205,15 @@ class Shadow::Cell {
     if (same_value && repeats_last_write()) {
       Observer repeater = observer_;
       repeater.access.flags |= Access::repeat;
-      return page_.history_for(repeater.access).add(index_, repeater);
+      return page_.history_for(repeater.access).add(index_, repeater.access, repeater);
     }
     if (last_write_ != nullptr) check_last_write();
     check_histories();
     if (access_.is(Access::writes) && !access_.is(Access::strong)) {
-      page_.writes.resize(page_.cells());
-      page_.writes[index_] = access_;
-      for (History& history : page_.histories) history.clear(index_);
+      if (page_.writes.empty()) page_.writes.resize(page_.cells());
+      page_.overwrite(index_, access_);
     } else {
-      page_.history_for(access_).add(index_, observer_);
+      page_.history_for(access_).add(index_, access_, observer_);
     }
   }
 
@@ -307,22 +318,80 @@ Shadow::Shadow(Shadow&&) noexcept = default;
 Shadow& Shadow::operator=(Shadow&&) noexcept = default;
 Shadow::~Shadow() = default;
 
-Shadow::Page& Shadow::page_at(uint64_t offset) {
-  uint64_t number = offset >> kPageBits;
+Shadow::Page& Shadow::add_page(uint64_t number) {
   if (pages_.size() <= number / kPagesPerTable) pages_.resize(number / kPagesPerTable + 1);
   auto& table = pages_[number / kPagesPerTable];
-  if (table.empty()) table.resize(kPagesPerTable);
-  std::unique_ptr<Page>& page = table[number % kPagesPerTable];
-  if (page == nullptr) page = std::make_unique<Page>();
-  return *page;
+  if (table.size() <= number % kPagesPerTable) table.resize(number % kPagesPerTable + 1);
+  return *(table[number % kPagesPerTable] = std::make_unique<Page>());
+}
+
+inline Shadow::Page& Shadow::page_at(uint64_t offset, int cell_bits) {
+  uint64_t number = offset >> kPageBits, table = number / kPagesPerTable;
+  Page* found = table < pages_.size() && number % kPagesPerTable < pages_[table].size()
+                    ? pages_[table][number % kPagesPerTable].get()
+                    : nullptr;
+  Page& page = found != nullptr ? *found : add_page(number);
+  if (cell_bits < page.cell_bits) page.narrow_cells(cell_bits);
+  return page;
+}
+
+template <bool Writes>
+[[gnu::noinline]] LaneMask Shadow::touch_each(const Observer& observer,
+                                              const LaneAddresses& addresses, uint64_t shift,
+                                              LaneMask lanes, uint64_t size) {
+  CommonOrder order(observer);
+  Access access = observer.access;
+  uint64_t number = ~uint64_t{0};
+  Page* page = nullptr;
+  History* reads = nullptr;
+  int cell_bits = 0;
+  for (LaneMask left = lanes; left != 0; left &= ~access.lanes) {
+    uint64_t offset = addresses[first_lane(left)] + shift;
+    access.lanes =
+        !Writes && addresses.pattern == LaneAddresses::Pattern::uniform ? left : left & -left;
+    if (offset >> kPageBits != number) {
+      number = offset >> kPageBits;
+      page = &page_at(offset, std::countr_zero(size));
+      cell_bits = page->cell_bits;
+      if constexpr (Writes) {
+        if (page->writes.empty()) page->writes.resize(page->cells());
+      } else {
+        for (const History& history : page->histories) {
+          if (history.sort().is(Access::writes) && !history.sort().is(Access::repeat)) {
+            return lanes & ~left;
+          }
+        }
+        reads = &page->history_for(access);
+      }
+      uint32_t cell = offset % kPageBytes >> cell_bits;
+      bool is_row = left == kAllLanes && addresses.pattern == LaneAddresses::Pattern::dense &&
+                    size >> cell_bits == 1 && cell + kWarpSize <= page->cells();
+      if (is_row && (Writes ? page->try_write_row(cell, access, order)
+                            : page->try_read_row(cell, observer, order, *reads))) {
+        return lanes;
+      }
+    }
+    uint32_t first = offset % kPageBytes >> cell_bits, last = first + (size >> cell_bits);
+    if (Writes ? !page->try_write(first, last, access, order)
+               : !page->try_read(first, last, access, observer, order, *reads)) {
+      return lanes & ~left;
+    }
+  }
+  return lanes;
+}
+
+LaneMask Shadow::touch_together(const Observer& observer, const LaneAddresses& addresses,
+                                uint64_t shift, LaneMask lanes, uint64_t size) {
+  return observer.access.is(Access::writes)
+             ? touch_each<true>(observer, addresses, shift, lanes, size)
+             : touch_each<false>(observer, addresses, shift, lanes, size);
 }
 
 void Shadow::touch(Observer& observer, uint64_t offset, uint64_t size, ConflictListener& listener,
                    bool same_value) {
   int cell_bits = std::countr_zero(offset | size | kPageBytes);
   for (uint64_t end = offset + size; offset < end;) {
-    Page& page = page_at(offset);
-    if (cell_bits < page.cell_bits) page.narrow_cells(cell_bits);
+    Page& page = page_at(offset, cell_bits);
     for (uint64_t stop = std::min(end, (offset | (kPageBytes - 1)) + 1); offset < stop;
          offset += 1U << page.cell_bits) {
       Cell(page, offset, observer, listener).touch(same_value);

@@ -87,7 +87,10 @@ class Observer {
   // Set by `Shadow::touch` if a cell had had more accesses than it could remember.
   bool checked_in_part = false;
 
-  void know(const VectorClocks& clocks);
+  void know(const VectorClocks& clocks) {
+    if (clocks_ != &clocks) forget();
+    clocks_ = &clocks;
+  }
   // Must be called if the knowledge changes.
   void forget() { cached_actor_.reset(); }
   const VectorClocks& clocks() const { return *clocks_; }
@@ -130,12 +133,21 @@ class Shadow {
   // repeat an unordered one of its block.
   void touch(Observer& observer, uint64_t offset, uint64_t size, ConflictListener& listener,
              bool same_value = false);
+  // The same for an ordinary read or write by each of `lanes` in turn, aligned and at its address
+  // plus `shift`. It stops at the first that may have a conflict, and gives the lanes before that.
+  LaneMask touch_together(const Observer& observer, const LaneAddresses& addresses, uint64_t shift,
+                          LaneMask lanes, uint64_t size);
 
  private:
   struct Page;
   class Cell;
 
-  Page& page_at(uint64_t offset);
+  Page& add_page(uint64_t number);
+  // With cells no wider than `cell_bits` says.
+  Page& page_at(uint64_t offset, int cell_bits);
+  template <bool Writes>
+  LaneMask touch_each(const Observer& observer, const LaneAddresses& addresses, uint64_t shift,
+                      LaneMask lanes, uint64_t size);
 
   // Two levels, so that a huge array costs only where it is touched.
   std::vector<std::vector<std::unique_ptr<Page>>> pages_;

@@ -41,6 +41,19 @@ Place place_of(const Module& module, const Statement& statement) {
   return place;
 }
 
+std::optional<Instruction::FewSlots> few_slots_of(const Instruction& instruction, Scope& scope) {
+  Instruction::FewSlots few;
+  if (instruction.reads.size() > few.reads.size() ||
+      instruction.writes.size() > few.writes.size()) {
+    return std::nullopt;
+  }
+  few.reads.fill(instruction.reads.empty() ? scope.constant(0) : instruction.reads[0].slot);
+  std::ranges::transform(instruction.reads, few.reads.begin(), &Instruction::Read::slot);
+  few.writes.fill(kSinkSlot);
+  if (!instruction.carries_data) std::ranges::copy(instruction.writes, few.writes.begin());
+  return few;
+}
+
 Instruction decode(const Statement& statement, Scope& scope) {
   const Mnemonic* mnemonic = find_mnemonic(statement.opcode);
   if (mnemonic == nullptr) throw Fault(FaultKind::unsupported, "it is not emulated");
@@ -51,6 +64,7 @@ Instruction decode(const Statement& statement, Scope& scope) {
   instruction.run = mnemonic->decode(decoder);
   decoder.finish();
   if (mnemonic->is_lanewise) classify_lanewise(instruction, statement.opcode);
+  instruction.few_slots = few_slots_of(instruction, scope);
   return instruction;
 }
 
@@ -112,7 +126,7 @@ std::optional<int> registers_at_entry(const Function& kernel, const std::optiona
 
 }  // namespace
 
-Program load_program(std::string_view ptx, std::string_view entry) {
+Program load_program(std::string_view ptx, std::string_view entry, const Numbering& numbering) {
   Module module = parse_module(ptx);
   const Function& kernel = find_entry(module, entry);
   Program program{.target = std::string(module.target),
@@ -124,7 +138,7 @@ Program load_program(std::string_view ptx, std::string_view entry) {
   std::string_view number = module.target.substr(module.target.find('_') + 1);
   std::from_chars(number.begin(), number.end(), program.sm);
 
-  Scope scope(module, program);
+  Scope scope(module, program, numbering);
   scope.routine(kernel);
   // Decoding a routine adds those that it calls.
   for (uint32_t index = 0; index < scope.functions().size(); ++index) {
@@ -132,6 +146,26 @@ Program load_program(std::string_view ptx, std::string_view entry) {
   }
   trace_data_flow(program);
   return program;
+}
+
+std::vector<ModuleVariable> load_variable(std::string_view ptx, std::string_view name,
+                                          const Numbering& numbering) {
+  Module module = parse_module(ptx);
+  auto found = module.variables.find(name);
+  if (found == module.variables.end() ||
+      (found->second.space != Space::global && found->second.space != Space::constant)) {
+    throw ArgumentError(format("the PTX has no .global or .const variable {}", c_string(name)));
+  }
+  Program program;
+  Scope scope(module, program, numbering);
+  try {
+    scope.position_of(found->second);
+    scope.initialize_variables();
+  } catch (const Fault& fault) {
+    throw EmulationError(fault.kind, format("cannot load {}: {}", name, fault.what()),
+                         {.ptx_line = found->second.ptx_line});
+  }
+  return std::move(program.variables);
 }
 
 }  // namespace ws::emulator

@@ -1,8 +1,10 @@
 // One kernel and all that it uses, decoded and ready to run.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +14,7 @@
 #include "emulator/decode/decoder.h"
 #include "emulator/decode/special_register.h"
 #include "emulator/emulation_error.h"
+#include "emulator/module_variables.h"
 
 namespace ws::emulator {
 
@@ -78,6 +81,13 @@ struct Instruction {
   std::optional<Pc> target;
   std::vector<Read> reads;
   std::vector<Slot> writes;
+  // The slots of those two, padded to lengths at which no loop is mispredicted; if they fit.
+  // It leaves out the results whose doubts the instruction sets.
+  struct FewSlots {
+    std::array<Slot, 4> reads;
+    std::array<Slot, 2> writes;
+  };
+  std::optional<FewSlots> few_slots;
 };
 
 struct Register {
@@ -116,13 +126,6 @@ struct Extent {
   uint32_t bytes = 0;
 };
 
-// A `.global` or `.const` variable. Each launch starts from `initial`, padded with zeros.
-struct StaticVariable {
-  std::string name;
-  uint64_t bytes = 0;
-  std::vector<std::byte> initial;
-};
-
 struct SharedVariable {
   std::string name;
   uint32_t bytes = 0;
@@ -147,6 +150,8 @@ struct Program {
   std::vector<Place> places;
   // The kernel comes first.
   std::vector<Routine> routines;
+  // The others, by their addresses.
+  std::map<uint64_t, uint32_t> routine_at;
 
   Slot slots = 0;
   // For each slot.
@@ -156,8 +161,7 @@ struct Program {
   std::vector<SharedAddress> shared_addresses;
 
   std::vector<Extent> parameters;
-  std::vector<StaticVariable> global_variables;
-  std::vector<StaticVariable> constant_variables;
+  std::vector<ModuleVariable> variables;
   std::vector<SharedVariable> shared_variables;
   // Its size comes with each launch.
   SharedVariable dynamic_shared{"dynamic shared memory", 0, 16};
@@ -169,6 +173,8 @@ struct Program {
   bool has_relaxed_cluster_barrier = false;
   // A strong access that may be to global memory, so that the order of its blocks can matter.
   bool blocks_communicate = false;
+  // It reads a clock, or takes over other clusters, and so can tell which clusters ran before it.
+  bool observes_schedule = false;
   bool awaits_grids = false;
   bool loads_volatile_data = false;
 
@@ -186,6 +192,6 @@ constexpr uint64_t warps_in(const Dim3& block) {
   return (volume(block) + kWarpSize - 1) / kWarpSize;
 }
 
-Program load_program(std::string_view ptx, std::string_view entry);
+Program load_program(std::string_view ptx, std::string_view entry, const Numbering& numbering = {});
 
 }  // namespace ws::emulator

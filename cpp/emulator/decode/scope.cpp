@@ -100,7 +100,7 @@ void Scope::place_kernel_parameters() {
     if (end > kMaxParameterBytes) {
       refuse(format("a kernel's parameters may take {} bytes", kMaxParameterBytes));
     }
-    positions_[&parameter] = window_middle(Area::parameters, 0) + offset;
+    positions_[&parameter] = kParameters + offset;
     program_->parameters.push_back(
         {std::string(name), uint32_t(offset), uint32_t(parameter.bytes)});
   }
@@ -164,7 +164,7 @@ Symbol Scope::symbol(std::string_view name, uint64_t offset) {
   if (offset != 0) refuse(format("{} cannot take an offset here", name));
   if (variable != nullptr) return register_symbol(*variable, name);
   if (const Function* function = find_function(name)) {
-    return {.slot = constant(area_base(Area::functions) + routine(*function))};
+    return {.slot = constant(address_of(*function))};
   }
   auto special = find_special_register(name);
   if (!special) refuse(format("{} is not declared, nor a special register that is emulated", name));
@@ -264,22 +264,36 @@ uint64_t Scope::list_shared(const Variable& variable) {
 uint64_t Scope::place_static(const Variable& variable) {
   if (variable.is_extern) refuse(format("{} is not defined in this module", variable.name));
   bool is_constant = variable.space == Space::constant;
-  auto& variables = is_constant ? program_->constant_variables : program_->global_variables;
+  uint64_t window = number_of(is_constant ? Area::constants : Area::globals, variable.name);
   static_bytes_ += variable.bytes;
   uint64_t most = is_constant ? kMaxConstants : kWindowsPerArea;
-  if (static_bytes_ > kMaxStaticBytes || variables.size() == most) {
-    refuse(format("a module may have {} variables, of {} bytes in all", most, kMaxStaticBytes));
+  if (static_bytes_ > kMaxStaticBytes || window >= most) {
+    refuse(format("there may be {} variables, and a kernel's may take {} bytes", most,
+                  kMaxStaticBytes));
   }
-  variables.push_back({source_name(variable.name), variable.bytes});
-  uninitialized_.push_back(&variable);
-  uint64_t window = variables.size() - 1;
-  return is_constant ? constant_address(window) : window_middle(Area::globals, window);
+  uint64_t address = is_constant ? constant_address(window) : window_middle(Area::globals, window);
+  uninitialized_.emplace_back(&variable, program_->variables.size());
+  program_->variables.push_back({source_name(variable.name), address, variable.bytes});
+  return address;
+}
+
+uint64_t Scope::number_of(Area area, std::string_view name) {
+  size_t position = name.data() - module_->text.data();
+  if (numbering_) return numbering_(area, position);
+  std::map<size_t, uint64_t>& numbers = own_numbers_[area];
+  return numbers.emplace(position, numbers.size()).first->second;
+}
+
+uint64_t Scope::address_of(const Function& function) {
+  uint64_t address = area_base(Area::functions) + 1 + number_of(Area::functions, function.name);
+  program_->routine_at[address] = routine(function);
+  return address;
 }
 
 uint64_t Scope::initial_value(const Operand& value, Type type) {
   if (value.kind != Operand::Kind::name) return encode_literal(value, type);
   if (const Function* function = find_function(value.name)) {
-    return area_base(Area::functions) + routine(*function);
+    return address_of(*function);
   }
   auto found = module_->variables.find(value.name);
   if (found == module_->variables.end()) refuse(format("{} is not declared", value.name));
@@ -289,7 +303,8 @@ uint64_t Scope::initial_value(const Operand& value, Type type) {
 void Scope::initialize_variables() {
   // One variable's value may name another, which then joins the list.
   while (!uninitialized_.empty()) {
-    const Variable& variable = *uninitialized_.back();
+    const auto [declared, index] = uninitialized_.back();
+    const Variable& variable = *declared;
     uninitialized_.pop_back();
     size_t stride = (bits_of(variable.type) + 7) / 8;
     std::vector<std::byte> initial(variable.initializer.size() * stride);
@@ -297,9 +312,7 @@ void Scope::initialize_variables() {
       uint64_t bits = initial_value(variable.initializer[i], variable.type);
       std::memcpy(&initial[i * stride], &bits, std::min(stride, sizeof bits));
     }
-    auto& variables = variable.space == Space::constant ? program_->constant_variables
-                                                        : program_->global_variables;
-    variables[window_of(positions_.at(&variable))].initial = std::move(initial);
+    program_->variables[index].initial = std::move(initial);
   }
 }
 

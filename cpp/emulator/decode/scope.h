@@ -32,7 +32,8 @@ struct Symbol {
 // Every failure is an `unsupported` `Fault`.
 class Scope {
  public:
-  Scope(const Module& module, Program& program) : module_(&module), program_(&program) {
+  Scope(const Module& module, Program& program, Numbering numbering)
+      : module_(&module), program_(&program), numbering_(std::move(numbering)) {
     new_slots(kCarrySlot + 1);
   }
 
@@ -47,6 +48,8 @@ class Scope {
   // Starts on a routine, whose code begins at the current end of the program.
   void enter_routine(uint32_t routine);
   void enter_block(uint32_t block) { block_ = block; }
+  // Gives a variable its memory, on first use. See `positions_`.
+  uint64_t position_of(const Variable& variable);
   void initialize_variables();
 
   // `offset` is added to an address; a register must not have one.
@@ -66,15 +69,18 @@ class Scope {
 
   Symbol register_symbol(const Variable& variable, std::string_view name);
   Symbol variable_symbol(const Variable& variable, uint64_t offset);
-  uint64_t position_of(const Variable& variable);
   uint64_t place_in_frame(const Variable& variable);
   uint64_t list_shared(const Variable& variable);
   uint64_t place_static(const Variable& variable);
   void place_kernel_parameters();
+  uint64_t number_of(Area area, std::string_view name);
+  uint64_t address_of(const Function& function);
   uint64_t initial_value(const Operand& value, Type type);
 
   const Module* module_;
   Program* program_;
+  Numbering numbering_;
+  std::map<Area, std::map<size_t, uint64_t>> own_numbers_;
   std::vector<const Function*> functions_;
   std::map<const Function*, uint32_t> routines_;
   uint32_t routine_ = 0;
@@ -87,7 +93,8 @@ class Scope {
 
   // An address, an offset into the frame, or the index of a shared variable.
   std::map<const Variable*, uint64_t> positions_;
-  std::vector<const Variable*> uninitialized_;
+  // Each with its index in `Program::variables`.
+  std::vector<std::pair<const Variable*, size_t>> uninitialized_;
   uint64_t static_bytes_ = 0;
   uint64_t shared_bytes_ = 0;
 };

@@ -61,12 +61,12 @@ constexpr Entry kScalars[] = {
 
 std::optional<SpecialRegister> find_special_register(std::string_view name) {
   for (const Entry& entry : kScalars) {
-    if (entry.name == name) return SpecialRegister{entry.read};
+    if (entry.name == name) return SpecialRegister{entry.read, 0, name.starts_with("%lane")};
   }
   if (!name.ends_with(".x") && !name.ends_with(".y") && !name.ends_with(".z")) return std::nullopt;
   for (const Entry& entry : kWithAxes) {
     if (entry.name == name.substr(0, name.size() - 2)) {
-      return SpecialRegister{entry.read, name.back() - 'x'};
+      return SpecialRegister{entry.read, name.back() - 'x', entry.name == "%tid"};
     }
   }
   return std::nullopt;

@@ -29,6 +29,7 @@ struct ThreadPosition {
 struct SpecialRegister {
   uint32_t (*read)(const ThreadPosition& at, int axis) = nullptr;
   int axis = 0;
+  bool differs_by_lane = false;
 };
 
 std::optional<SpecialRegister> find_special_register(std::string_view name);

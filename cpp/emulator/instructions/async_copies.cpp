@@ -21,23 +21,25 @@ struct LaneCopy {
   uint32_t source_bytes;
 };
 
+void copy_lanes(AsyncAccess& memory, std::span<const LaneCopy> copies, size_t size) {
+  for (const LaneCopy& copy : copies) {
+    memory.act_as(copy.lane);
+    std::array<std::byte, 16> bytes{};
+    if (copy.source_bytes != 0) {
+      std::ranges::copy(memory.read_surely(Space::generic, copy.from, copy.source_bytes),
+                        bytes.begin());
+    }
+    memory.write(Space::generic, copy.to, std::span(bytes).first(size));
+  }
+}
+
 void start_cp_async(WarpState& state, LaneMask lanes, std::vector<LaneCopy> copies, size_t size) {
   Time operation = state.cp_async.issued() + 1;
   issue_in_order(state, state.cp_async,
                  [origin = Origin(state, lanes, 0), copies = std::move(copies), operation, size] {
-                   for (const LaneCopy& copy : copies) {
-                     origin.perform(
-                         origin.state->actor(Unit::cp_async), lane_bit(copy.lane), operation,
-                         [&copy, size](AsyncAccess& memory) {
-                           std::array<std::byte, 16> bytes{};
-                           if (copy.source_bytes != 0) {
-                             auto source =
-                                 memory.read_surely(Space::generic, copy.from, copy.source_bytes);
-                             std::copy(source.begin(), source.end(), bytes.begin());
-                           }
-                           memory.write(Space::generic, copy.to, std::span(bytes).first(size));
-                         });
-                   }
+                   origin.perform(origin.state->actor(Unit::cp_async), origin.issue.lanes,
+                                  operation,
+                                  [&](AsyncAccess& memory) { copy_lanes(memory, copies, size); });
                  });
 }
 
@@ -60,7 +62,9 @@ Execute decode_cp_async(Decoder& in) {
   skip_cache_policy(in, has_policy);
   return [=](Warp& warp, LaneMask lanes) {
     WarpState& state = warp.state();
+    Accessor memory(state);
     std::vector<LaneCopy> copies;
+    copies.reserve(kWarpSize);
     for (int lane : each_lane(lanes)) {
       uint32_t bytes = source_size ? warp[*source_size][lane] : size;
       if (ignores_source && ignores_source->of(warp, lane)) bytes = 0;
@@ -68,9 +72,12 @@ Execute decode_cp_async(Decoder& in) {
         throw Fault(FaultKind::out_of_bounds,
                     format("reads {} bytes for a copy of {}", bytes, size), lane);
       }
-      copies.push_back({lane, checked_address(state, lane, to, size, size, true),
-                        bytes == 0 ? 0 : checked_address(state, lane, from, bytes, size, false),
-                        bytes});
+      memory.lane = lane;
+      auto checked = [&](const Address& address, uint32_t count, bool writes) {
+        return memory.locate(address.space, address.of(warp, lane), count, size, writes).address;
+      };
+      copies.push_back(
+          {lane, checked(to, size, true), bytes == 0 ? 0 : checked(from, bytes, false), bytes});
     }
     start_cp_async(state, lanes, std::move(copies), size);
   };

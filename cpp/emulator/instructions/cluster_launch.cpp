@@ -29,6 +29,7 @@ Execute decode_try_cancel(Decoder& in) {
   in.expect("mbarrier::complete_tx::bytes");
   in.type({Type::b128});
   in.scope().program().fills_shared_asynchronously = true;
+  in.scope().program().observes_schedule = true;
   Space space = in.space();
   SharedTarget target{.destination = in.address(space),
                       .barrier = in.address(space),

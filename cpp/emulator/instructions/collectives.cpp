@@ -6,6 +6,7 @@
 #include "emulator/instructions/reduction.h"
 #include "emulator/machine/meeting.h"
 #include "emulator/machine/reports.h"
+#include "emulator/wide_vectors.h"
 #include "support/float_format.h"
 #include "support/text.h"
 
@@ -52,17 +53,30 @@ Doubt doubt_of_absent_lane(WarpState& state, int lane, int source, LaneMask memb
 
 enum class Shuffle : uint8_t { up, down, butterfly, index };
 
-// The lane to read, or none if it is out of range.
-std::optional<int> shuffle_source(Shuffle mode, int lane, uint32_t b, uint32_t c) {
+// The lane to read, or -1 if it is out of range.
+inline int shuffle_source(Shuffle mode, int lane, uint32_t b, uint32_t c) {
   auto step = int(b & 31);
   auto segment = int(c >> 8 & 31);
   int first = lane & segment;
   int limit = first | (int(c & 31) & ~segment);
-  if (mode == Shuffle::up) return lane - step >= limit ? std::optional(lane - step) : std::nullopt;
+  if (mode == Shuffle::up) return lane - step >= limit ? lane - step : -1;
   int source = mode == Shuffle::down        ? lane + step
                : mode == Shuffle::butterfly ? lane ^ step
                                             : first | (step & ~segment);
-  return source <= limit ? std::optional(source) : std::nullopt;
+  return source <= limit ? source : -1;
+}
+
+// Where every lane takes part and nothing is doubtful. `values` is no register.
+template <Shuffle Mode>
+void shuffle_all(const Lanes& values, const Lanes& b, const Lanes& c, Lanes& d, Lanes& p) {
+  std::array<int, kWarpSize> sources;
+  vectorized([&] {
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      sources[lane] = shuffle_source(Mode, lane, b[lane], c[lane]);
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      d[lane] = values[sources[lane] < 0 ? lane : sources[lane]];
+    for (int lane = 0; lane < kWarpSize; ++lane) p[lane] = sources[lane] < 0 ? 0 : 1;
+  });
 }
 
 Execute decode_shfl(Decoder& in) {
@@ -82,9 +96,15 @@ Execute decode_shfl(Decoder& in) {
       in, "shfl.sync", a, [=, d = d, p = p](Warp& warp, LaneMask lanes, const Meeting& meeting) {
         // Cooperative groups let one lane acquire for its warp, and tell the others by a shuffle.
         if (!warp.state().machine.launch.strict) warp.state().ordering.share(meeting.arrived);
+        if (lanes == kAllLanes && meeting.doubts.empty() && warp.doubtful_lanes(b) == 0) {
+          constexpr std::array kModes{shuffle_all<Shuffle::up>, shuffle_all<Shuffle::down>,
+                                      shuffle_all<Shuffle::butterfly>, shuffle_all<Shuffle::index>};
+          warp.clear_doubts(std::array{d, p}, lanes);
+          return kModes[size_t(mode)](meeting.values, warp[b], warp[c], warp[d], warp[p]);
+        }
         for (int lane : each_lane(lanes)) {
-          auto source = shuffle_source(mode, lane, warp[b][lane], warp[c][lane]);
-          int from = source.value_or(lane);
+          int source = shuffle_source(mode, lane, warp[b][lane], warp[c][lane]);
+          int from = source < 0 ? lane : source;
           Doubt choice = (warp.doubt(b, lane) & (kWarpSize - 1)).spread();
           // What an absent lane gives is undefined, but kernels may read it and throw it away.
           bool is_present = has_lane(meeting.arrived, from);
@@ -92,7 +112,7 @@ Execute decode_shfl(Decoder& in) {
           doubt |= is_present ? meeting.doubt(from)
                               : doubt_of_absent_lane(warp.state(), lane, from, meeting.members);
           broadcast(warp, d, lane_bit(lane), is_present ? meeting.values[from] : 0, doubt);
-          broadcast(warp, p, lane_bit(lane), source ? 1 : 0, choice);
+          broadcast(warp, p, lane_bit(lane), source < 0 ? 0 : 1, choice);
         }
       });
 }

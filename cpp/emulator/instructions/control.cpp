@@ -76,12 +76,14 @@ Execute decode_call(Decoder& in) {
   Slot callee = in.scope().symbol(name).slot;
   return [=](Warp& warp, LaneMask lanes) {
     for_each_value(warp[callee], ~0ULL, lanes, [&](uint64_t address, LaneMask alike) {
-      uint64_t routine = address - area_base(Area::functions);
-      if (routine == 0 || routine >= warp.state().machine.program.routines.size()) {
-        throw Fault(FaultKind::out_of_bounds, "calls a pointer that is not a function",
+      const auto& routines = warp.state().machine.program.routine_at;
+      auto routine = routines.find(address);
+      if (routine == routines.end()) {
+        throw Fault(FaultKind::out_of_bounds,
+                    "calls a pointer that is not a function which this kernel names",
                     first_lane(alike));
       }
-      call(warp.state(), alike, routine, arguments, results);
+      call(warp.state(), alike, routine->second, arguments, results);
     });
   };
 }

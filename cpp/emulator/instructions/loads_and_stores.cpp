@@ -45,6 +45,7 @@ struct Load {
   // The compiler widens a load over neighbours that the kernel did not ask for, and gives the mask
   // of the others. It is not always right, so it only excuses bytes past the end of a buffer.
   uint64_t used_bytes;
+  bool names_parameter;
 
   void run(Accessor& memory, int lane) const {
     Warp& warp = memory.state.warp;
@@ -80,12 +81,29 @@ struct Load {
     payload.scatter_doubts(warp, lane, doubts);
   }
 
+  // Nothing writes a kernel's parameters, so their bounds are all that there is to check.
+  bool run_on_parameter(Warp& warp) const {
+    std::span<const std::byte> parameters = warp.state().machine.parameters;
+    uint64_t offset = address.of(warp, 0) - kParameters, size = payload.size();
+    if (offset > parameters.size() || size > parameters.size() - offset ||
+        (offset & (size - 1)) != 0) {
+      return false;
+    }
+    payload.broadcast(warp, &parameters[offset]);
+    return true;
+  }
+
   void operator()(Warp& warp, LaneMask lanes) const {
+    if (names_parameter && lanes == kAllLanes && run_on_parameter(warp)) return;
     VectorClock none;
     Accessor memory(warp.state(), flags_of(warp.state(), strength));
     if (!is_coherent) memory.observer.visible_writes = &none;
+    const LaneAddresses addresses = addresses_of(warp, address, lanes, payload.size());
+    Together loaded =
+        memory.access_together(address.space, addresses, lanes, payload.size(), false);
+    payload.load(warp, loaded, addresses);
     for_each_access(
-        warp, lanes, [&](int lane) { run(memory, lane); },
+        warp, lanes & ~loaded.lanes, [&](int lane) { run(memory, lane); },
         [&](int lane) { payload.scatter(warp, lane, Payload::Bytes{}.data()); });
   }
 };
@@ -104,7 +122,11 @@ Execute decode_ld(Decoder& in) {
       address.space == Space::generic || address.space == Space::shared || space == Space::cluster;
   note_strength(in, strength, address.space);
   if (strength.is_volatile) in.instruction().volatile_space = address.space;
-  return Load{strength, is_coherent, payload, address, in.used_bytes() & low_mask(payload.size())};
+  bool names_parameter =
+      address.space == Space::param && !strength.strong && in.instruction().reads.empty();
+  return Load{
+      strength,       is_coherent, payload, address, in.used_bytes() & low_mask(payload.size()),
+      names_parameter};
 }
 
 Execute decode_st(Decoder& in) {
@@ -121,10 +143,18 @@ Execute decode_st(Decoder& in) {
   note_strength(in, strength, address.space);
   return [=](Warp& warp, LaneMask lanes) {
     Accessor memory(warp.state(), flags_of(warp.state(), strength));
+    bool has_doubts = (warp.doubtful_lanes(payload.slots()) & lanes) != 0;
+    if (!has_doubts) {
+      const LaneAddresses addresses = addresses_of(warp, address, lanes, payload.size());
+      Together stored =
+          memory.access_together(address.space, addresses, lanes, payload.size(), true);
+      warp.state().machine.activity.changed_anything |= payload.store(warp, stored, addresses);
+      lanes &= ~stored.lanes;
+      if (lanes == 0) return;
+    }
     memory.differs_by_rounding = [&memory, &payload](const std::byte* old) {
       return differs_by_rounding(memory.state.warp, memory.lane, payload, old);
     };
-    bool has_doubts = (warp.doubtful_lanes(payload.slots()) & lanes) != 0;
     auto store = [&](int lane) {
       Payload::Bytes bytes = payload.gather(warp, lane);
       Location location = memory.store(

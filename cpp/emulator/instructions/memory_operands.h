@@ -25,6 +25,9 @@ void skip_cache_policy(Decoder& in, bool allowed);
 // Takes `.multicast::cluster`. True if a 16-bit mask of blocks is among the operands.
 bool accept_multicast(Decoder& in);
 
+// For an access of `size` bytes by `lanes`.
+LaneAddresses addresses_of(Warp& warp, const Address& address, LaneMask lanes, uint64_t size);
+
 // The registers of a scalar or vector, and how they lie in memory.
 class Payload {
  public:
@@ -44,6 +47,11 @@ class Payload {
   // One lane's registers, in the first `size()` bytes.
   Bytes gather(Warp& warp, int lane) const;
   void scatter(Warp& warp, int lane, const std::byte* bytes) const;
+  // The same for several lanes, to and from their addresses. `store` says whether a byte changed.
+  void load(Warp& warp, const Together& memory, const LaneAddresses& addresses) const;
+  bool store(Warp& warp, const Together& memory, const LaneAddresses& addresses) const;
+  // Gives every lane the same bytes.
+  void broadcast(Warp& warp, const std::byte* bytes) const;
   // Likewise for the doubts of those bytes. There are none if all are sure.
   std::vector<Doubt> gather_doubts(Warp& warp, int lane) const;
   void scatter_doubts(Warp& warp, int lane, ByteDoubts doubts) const;

@@ -75,6 +75,7 @@ Execute decode_mov(Decoder& in) {
   if (in.next_is_vector()) return decode_pack(in, type, d);
   const Operand& source = in.next_operand();
   if (source.name.starts_with("%clock") || source.name.starts_with("%globaltimer")) {
+    in.scope().program().observes_schedule = true;
     return decode_clock(d, source.name.ends_with("_hi") ? 32 : 0);
   }
   if (source.negated && type == Type::pred) {
@@ -86,13 +87,10 @@ Execute decode_mov(Decoder& in) {
   if (instruction.reads.size() == 1 && instruction.writes.size() == 1) {
     instruction.role = Instruction::Role::copy;
   }
-  return [=, slots = type == Type::b128 ? 2 : 1](Warp& warp, LaneMask lanes) {
-    for (int i = 0; i < slots; ++i) {
-      if (lanes == kAllLanes) {
-        warp[d + i] = warp[a + i];
-        continue;
-      }
-      for (int lane : each_lane(lanes)) warp[d + i][lane] = warp[a + i][lane];
+  if (type != Type::b128) return map_slots([](Bits value) { return value; }, d, a);
+  return [=](Warp& warp, LaneMask lanes) {
+    for (Slot half : {0, 1}) {
+      for (int lane : each_lane(lanes)) warp[d + half][lane] = warp[a + half][lane];
     }
   };
 }

@@ -28,7 +28,9 @@ uint64_t combine_floats(const Reduction& reduction, uint64_t old, uint64_t opera
   };
   double a = flush(decode(format, old));
   double b = flush(decode(format, operand));
-  if (&format == &formats::f64 && !reduction.quiets_f64_nan && (std::isnan(a) || std::isnan(b))) {
+  if (&format == &formats::f64 && (std::isnan(a) || std::isnan(b))) {
+    constexpr uint64_t kQuiet = uint64_t{1} << (formats::f64.mantissa_bits - 1);
+    if (reduction.quiets_f64_nan) return (std::isnan(a) ? old : operand) | kQuiet;
     return std::isnan(b) ? operand : old;
   }
   double result = reduction.op == Op::add ? flush(a + b) : Extremum{reduction.op == Op::max}(a, b);

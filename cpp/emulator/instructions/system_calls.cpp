@@ -134,7 +134,7 @@ Execute decode_vprintf(const std::vector<CallValue>& arguments,
         write_value(warp.state(), lane, result, std::as_bytes(std::span(&used, 1)));
       }
     }
-    if (const auto& print = warp.state().machine.launch.print) print(text);
+    if (const auto& print = warp.state().machine.host.print) print(text);
   };
 }
 

@@ -23,12 +23,17 @@ void Origin::perform(Actor actor, LaneMask lanes, Time time, const AsyncWork& wo
   accessor.observer.access = {actor, lanes, time, issue.pc, issue.flags};
   accessor.observer.know(clocks);
   AsyncAccess memory(accessor);
+  std::optional<Profiler>& profiler = state->machine.profiler;
+  size_t request = profiler ? profiler->begin_request() : 0;
   try {
     work(memory);
   } catch (const Fault& fault) {
     throw blame(state->machine, issue, fault);
   }
+  if (profiler) profiler->end_asynchronous(request, as_issued(state->machine, issue).pc);
 }
+
+void AsyncAccess::act_as(int lane) { accessor_->observer.access.lanes = lane_bit(lane); }
 
 AsyncAccess::Data AsyncAccess::read(Space space, uint64_t address, size_t size) {
   Location location = accessor_->locate(space, address, size, 1, false);
@@ -54,10 +59,10 @@ void AsyncAccess::write(Space space, uint64_t address, std::span<const std::byte
 
 std::span<std::byte> AsyncAccess::update(Space space, uint64_t address, size_t size,
                                          ByteDoubts doubts) {
-  Location location = accessor_->locate(space, address, size, 1, true);
   Access& access = accessor_->observer.access;
   unsigned flags = access.flags;
   access.flags |= Access::strong;
+  Location location = accessor_->locate(space, address, size, 1, true);
   ByteDoubts old = accessor_->update(location, size);
   if (!old.empty() || !doubts.empty()) {
     std::vector<Doubt> both(old.begin(), old.end());

@@ -25,6 +25,9 @@ class AsyncAccess {
     ByteDoubts doubts;
   };
 
+  // Charges the next accesses to one lane of the operation.
+  void act_as(int lane);
+
   // Addresses in `Space::cluster` reach any block of the cluster: see `cluster_address`.
   Data read(Space space, uint64_t address, size_t size);
   // For bytes that are on their way to or from global memory: any doubt is reported.

@@ -18,7 +18,7 @@ uint32_t threads_awaited(const Block& block, const BarrierRound& round) {
 bool try_complete(Block& block, uint32_t barrier, BarrierRound& round) {
   if (!round.complete && round.arrived_warps * kWarpSize >= threads_awaited(block, round)) {
     round.complete = true;
-    if (!round.expected_threads) round.clocks.join(block.exited);
+    if (!round.expected_threads) round.clocks.join(block.exited());
     block.last_rounds[barrier] = std::exchange(block.barriers[barrier], nullptr);
   }
   return round.complete;
@@ -136,7 +136,7 @@ std::string_view name_of_barrier(uint32_t barrier) {
 void settle_cluster_barrier(Cluster& cluster) {
   if (cluster.barrier_pending != 0) return;
   for (const auto& block : cluster.blocks) {
-    cluster.barrier_arrived.join(block->exited);
+    cluster.barrier_arrived.join(block->exited());
     for (const auto& warp : block->warps) {
       warp->cluster_arrived = 0;
       cluster.barrier_pending += std::popcount(warp->flow.live());

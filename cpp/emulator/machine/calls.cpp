@@ -119,22 +119,24 @@ void finish_bulk_stores(Block& block) {
 
 // A block's shared memory goes when the block does, so other blocks must have finished with it.
 void check_block_exit(Block& block) {
+  if (block.remote_accesses.empty() && block.remote_arrivals.empty()) return;
+  const VectorClocks& exited = block.exited();
   Observer observer;
   observer.access.flags = Access::asynchronous;
   observer.actors_per_block = block.machine.warps_per_block * kActorsPerWarp;
   observer.owner = block.ordinal;
-  observer.know(block.exited);
+  observer.know(exited);
   for (const auto& [thread, use] : block.remote_accesses) {
     const Access& access = use.first;
     if (observer.unordered_lanes(access) == 0) continue;
     bool is_finished_load = !access.is(Access::writes) &&
                             block.machine.program.has_relaxed_cluster_barrier &&
-                            block.exited.has_executed(access.actor, access.lanes, access.time) &&
-                            !may_be_in_flight(block.cluster, access, block.exited);
+                            exited.has_executed(access.actor, access.lanes, access.time) &&
+                            !may_be_in_flight(block.cluster, access, exited);
     if (!is_finished_load) report_exited_block(block, access, use.second);
   }
   for (const auto& [thread, use] : block.remote_arrivals) {
-    if (block.exited.has_executed(use.first.actor, use.first.lanes, use.first.time)) continue;
+    if (exited.has_executed(use.first.actor, use.first.lanes, use.first.time)) continue;
     report_exited_block(block, use.first, use.second);
   }
 }
@@ -150,7 +152,11 @@ void enter_kernel(WarpState& state) {
 
 void exit_kernel(WarpState& state, LaneMask lanes) {
   Block& block = state.block;
-  block.exited.join(state.ordering.release(lanes));
+  if (lanes == state.flow.live()) {
+    block.last_exits.emplace_back(&state, lanes);
+  } else {
+    block.joined_exits.join(state.ordering.release(lanes));
+  }
   state.ordering.exit(lanes);
   state.flow.exit(lanes);
   state.machine.activity.changed_anything = true;
@@ -159,8 +165,9 @@ void exit_kernel(WarpState& state, LaneMask lanes) {
   if (block.live_warps == 1) finish_bulk_stores(block);
   --block.live_warps;
   if (!block.has_exited() || !state.machine.launch.check) return;
-  state.machine.follows_earlier_launches |=
-      block.exited.awaited_grids && !block.lets_dependents_pass;
+  state.machine.follows_earlier_launches |= state.machine.setup.is_dependent &&
+                                            block.exited().awaited_grids &&
+                                            !block.lets_dependents_pass;
   check_block_exit(block);
   check_warpgroups_agreed(block);
   check_tensor_memory_is_released(block);

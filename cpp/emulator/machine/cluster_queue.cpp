@@ -8,7 +8,7 @@ namespace ws::emulator {
 
 uint64_t ClusterQueue::open_wave(uint64_t size) {
   if (wave_.empty()) {
-    wave_.resize(std::min(size, count_ - next_));
+    wave_.resize(std::min(size, end_ - next_));
     std::iota(wave_.rbegin(), wave_.rend(), next_);
     next_ += wave_.size();
   }

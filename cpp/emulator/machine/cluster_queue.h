@@ -11,9 +11,9 @@ namespace ws::emulator {
 // run in no order. So a wave may be taken in any order, and is used up before the next is opened.
 class ClusterQueue {
  public:
-  explicit ClusterQueue(uint64_t count) : count_(count) {}
+  ClusterQueue(uint64_t first, uint64_t end) : end_(end), next_(first) {}
 
-  bool empty() const { return wave_.empty() && next_ == count_; }
+  bool empty() const { return wave_.empty() && next_ == end_; }
   uint64_t take_lowest() { return wave_.empty() ? next_++ : take_from_wave(wave_.size() - 1); }
 
   // Opens a wave of at most `size` if the last is used up, and says how many are left in it.
@@ -21,9 +21,9 @@ class ClusterQueue {
   uint64_t take_from_wave(uint64_t position);
 
  private:
-  uint64_t count_;
+  uint64_t end_;
   // The first that has been in no wave.
-  uint64_t next_ = 0;
+  uint64_t next_;
   // The lowest comes last.
   std::vector<uint64_t> wave_;
 };

@@ -28,7 +28,7 @@ class ControlFlow {
   // Lanes that have not exited.
   LaneMask live() const { return live_; }
   // All paths, when none is running.
-  const std::vector<Path>& paths() const { return paths_; }
+  const RecycledVector<Path>& paths() const { return paths_; }
   // The instruction being run or finished, and its active lanes.
   Pc pc() const { return pc_; }
   LaneMask active() const { return active_; }
@@ -59,7 +59,7 @@ class ControlFlow {
   void finish_waits();
   void merge_paths();
 
-  std::vector<Path> paths_;
+  RecycledVector<Path> paths_;
   Path running_;
   LaneMask live_;
   Pc pc_ = 0;

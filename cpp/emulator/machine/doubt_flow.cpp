@@ -182,6 +182,16 @@ void run_doubtful(WarpState& state, const Instruction& instruction, LaneMask lan
   instruction.run(state.warp, lanes);
 }
 
+void run_with_many_slots(WarpState& state, const Instruction& instruction, LaneMask lanes) {
+  LaneMask doubtful = 0;
+  for (const auto& read : instruction.reads) doubtful |= state.doubts.lanes(read.slot);
+  if ((doubtful & lanes) != 0) return run_doubtful(state, instruction, lanes);
+  if (!instruction.carries_data) {
+    for (Slot slot : instruction.writes) state.doubts.clear(slot, lanes);
+  }
+  instruction.run(state.warp, lanes);
+}
+
 void doubt_guarded_results(WarpState& state, const Instruction& instruction, LaneMask lanes) {
   for (int lane : each_lane(lanes)) {
     Doubt doubt = state.warp.doubt(instruction.guard->slot, lane).spread();

@@ -8,6 +8,9 @@ namespace ws::emulator {
 // Runs an instruction some of whose operands are doubtful in `lanes`.
 void run_doubtful(WarpState& state, const Instruction& instruction, LaneMask lanes);
 
+// As `run_following_doubts`, for any number of operands.
+void run_with_many_slots(WarpState& state, const Instruction& instruction, LaneMask lanes);
+
 // The guard of `instruction` is doubtful in `lanes`, and nothing but results can come of it.
 void doubt_guarded_results(WarpState& state, const Instruction& instruction, LaneMask lanes);
 // Likewise where more can.
@@ -17,13 +20,17 @@ void report_doubtful_guard(WarpState& state, const Instruction& instruction, Lan
 void doubt_quotients(WarpState& state, Slot result, LaneMask lanes);
 
 // Runs an instruction, and keeps the doubts of registers up to date.
-inline void run_following_doubts(WarpState& state, const Instruction& instruction, LaneMask lanes) {
-  LaneMask doubtful = 0;
-  for (const auto& read : instruction.reads) doubtful |= state.doubts.lanes(read.slot);
+[[gnu::always_inline]] inline void run_following_doubts(WarpState& state,
+                                                        const Instruction& instruction,
+                                                        LaneMask lanes) {
+  RegisterDoubts& doubts = state.doubts;
+  if (!instruction.few_slots) return run_with_many_slots(state, instruction, lanes);
+  const auto& [reads, writes] = *instruction.few_slots;
+  LaneMask doubtful = doubts.lanes(reads[0]) | doubts.lanes(reads[1]) | doubts.lanes(reads[2]) |
+                      doubts.lanes(reads[3]);
   if ((doubtful & lanes) != 0) return run_doubtful(state, instruction, lanes);
-  if (!instruction.carries_data) {
-    for (Slot slot : instruction.writes) state.doubts.clear(slot, lanes);
-  }
+  doubts.clear(writes[0], lanes);
+  doubts.clear(writes[1], lanes);
   instruction.run(state.warp, lanes);
 }
 

@@ -3,20 +3,21 @@
 #include <bitset>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
-#include <map>
-#include <string>
+#include <memory>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "emulator/addresses.h"
 #include "emulator/check/shadow.h"
+#include "emulator/check/tracking.h"
 #include "emulator/launch.h"
 #include "emulator/launch_history.h"
+#include "emulator/machine/claims.h"
 
 namespace ws::emulator {
 
-// A launch's arrays and parameters, and the module's variables.
+// A launch's regions, and what one machine has done to them.
 class GlobalMemory {
  public:
   // Regions that overlap on the host, and so share one shadow.
@@ -26,6 +27,8 @@ class GlobalMemory {
     Shadow shadow;
     // Nothing can race on memory that nothing can write.
     bool writable = false;
+    // What `Tracking` knows it as.
+    size_t number = 0;
 
     // A region that holds all of these bytes, writable if there is such a one; or null.
     const Region* holding(uint64_t address, uint64_t size) const {
@@ -40,7 +43,8 @@ class GlobalMemory {
     }
   };
 
-  GlobalMemory(const Program& program, const Launch& launch);
+  // `claims` is null unless other threads run the same launch.
+  GlobalMemory(const Launch& launch, Tracking& tracking, Claims* claims);
 
   // Null if the address is near no memory.
   Window* window_at(uint64_t address) {
@@ -50,26 +54,33 @@ class GlobalMemory {
     return window.regions.empty() ? nullptr : &window;
   }
 
-  // Must precede every write, which lies within one region.
-  void before_write(uint64_t address, uint64_t size);
+  // Must precede every access. Gives the shadow, or null where no race is possible.
+  Shadow* admit(Window& window, Tracking::Use use) {
+    return window.writable && tracking_->admit(window.number, use) ? &window.shadow : nullptr;
+  }
+  // Must precede every write, and every read that has a shadow.
+  void claim(std::span<const std::byte> bytes, bool writes) {
+    if (claimant_) claimant_->claim(bytes, writes);
+  }
+  // Must precede every write, once.
+  void before_write(uint64_t address, std::span<const std::byte> bytes);
   // Gives the arrays back what they held before the launch.
   void undo_writes();
   // A read of an array that the next launch may overtake.
   void note_late_read(std::span<const std::byte> bytes);
   void remember_accesses(const Launch& launch) const;
+  // Frees what only further accesses would need.
+  void end_checks();
+  // For `remember_accesses`. They cannot be undone from here.
+  void add_accesses_of(const GlobalMemory& other);
 
   // Whether the address lies in a region whose bytes start with no value.
   bool is_scratch(uint64_t address) {
     return has_scratch_ && area_of(address) == Area::arrays &&
            window_at(address)->regions.front().has_value != nullptr;
   }
-  // Whether the byte is one of those, and nothing has written it.
-  bool is_unwritten(uint64_t address);
-
-  // Looks up which bytes of the arrays earlier launches used, before this one changes them.
-  void recall_earlier_accesses(const Launch& launch);
-  bool was_written_earlier(std::span<const std::byte> bytes) const;
-  bool was_read_earlier(std::span<const std::byte> bytes) const;
+  // Whether such a region holds a byte among these that nothing has written.
+  bool has_unwritten(uint64_t address, uint64_t size);
 
   // What `discard` takes at once.
   static constexpr uint64_t kLineBytes = 128;
@@ -82,8 +93,8 @@ class GlobalMemory {
  private:
   struct ChangedPage {
     PageBytes bytes;
-    // Of the written bytes; empty if the launch will not be undone.
-    std::vector<std::byte> before;
+    // Of the written bytes; null if the launch will not be undone.
+    std::unique_ptr<std::array<std::byte, PageBytes::kBytes>> before;
   };
 
   struct DiscardedLine {
@@ -91,18 +102,13 @@ class GlobalMemory {
     Access by;
   };
 
-  void add(const Region& region);
-  std::byte* add_owned(const std::string& name, uint64_t address, size_t size, bool writable);
-
   std::array<std::vector<Window>, size_t(Area::parameters) + 1> areas_;
-  std::deque<std::vector<std::byte>> owned_;
+  Tracking* tracking_;
+  std::optional<Claimant> claimant_;
   bool may_undo_;
   bool has_scratch_ = false;
-  // These four are by host address.
-  std::unordered_map<uintptr_t, ChangedPage> changed_;
-  std::unordered_map<uintptr_t, PageBytes> read_late_;
-  std::map<uintptr_t, PageBytes> written_earlier_;
-  std::map<uintptr_t, PageBytes> read_earlier_;
+  PageMap<ChangedPage> changed_;
+  PageMap<PageBytes> read_late_;
   std::unordered_map<uint64_t, DiscardedLine> discarded_;
 };
 

@@ -13,6 +13,7 @@ struct Request {
   uint64_t address;
   uint64_t size;
   bool writes;
+  bool is_strong;
   int lane;
 
   std::string deed(const NamedByte& byte) const {
@@ -40,8 +41,12 @@ Location locate_global(Machine& machine, const Request& request) {
     request.refuse(FaultKind::out_of_bounds, name_byte(machine, request.address),
                    "which is read-only");
   }
-  return {region->data + (request.address - region->address), request.address,
-          window->writable ? &window->shadow : nullptr, request.address - window->start};
+  Location location = global_location(machine.global, *window, *region, request.address,
+                                      request.writes, request.is_strong);
+  if (request.writes || location.shadow != nullptr) {
+    machine.global.claim({location.data, request.size}, request.writes);
+  }
+  return location;
 }
 
 Location locate_shared(Block& block, const Request& request, bool any_block) {
@@ -59,13 +64,7 @@ Location locate_shared(Block& block, const Request& request, bool any_block) {
                        ? format("in block {} of a cluster of {}", rank, machine.blocks_per_cluster)
                        : format("in block {} of the cluster, which needs .shared::cluster", rank));
   }
-  Block& owner = any_block ? *block.cluster.blocks[rank] : block;
-  return {owner.shared.data() + offset,
-          area_base(Area::shared) + cluster_address(owner.rank, offset),
-          &owner.shadow,
-          offset,
-          &owner,
-          &owner.doubts};
+  return shared_location(any_block ? *block.cluster.blocks[rank] : block, offset);
 }
 
 Location locate_in(WarpState& state, Space space, const Request& request) {
@@ -164,9 +163,8 @@ void Accessor::act_as(int new_lane) {
 Location Accessor::locate(Space space, uint64_t address, uint64_t size, uint64_t alignment,
                           bool writes) {
   ++state.block.steps;
-  if (space == Space::param) address = widen(Area::parameters, address);
-  if (space == Space::constant) address = widen(Area::constants, address);
-  Request request{address, size, writes, lane};
+  address = generic_form(space, address);
+  Request request{address, size, writes, observer.access.is(Access::strong), lane};
   Location location = locate_in(state, space, request);
   if ((address & (alignment - 1)) != 0) {
     NamedByte byte = area_of(location.address) == Area::local
@@ -176,6 +174,8 @@ Location Accessor::locate(Space space, uint64_t address, uint64_t size, uint64_t
         FaultKind::misaligned, byte,
         format("whose address is {} past a multiple of {}", address % alignment, alignment));
   }
+  if (state.machine.profiler)
+    state.machine.profiler->note_access(lane, location.address, size, writes);
   return location;
 }
 
@@ -195,13 +195,14 @@ void Accessor::touch(const Location& location, uint64_t size, unsigned use, bool
   Machine& machine = state.machine;
   Access& access = observer.access;
   access.flags = (access.flags & ~(Access::reads | Access::writes)) | use;
-  if (machine.is_dependent && location.doubts == nullptr) check_prerequisite_grids(location, size);
+  ++machine.accesses;
+  if (machine.setup.is_dependent && location.doubts == nullptr)
+    check_prerequisite_grids(location, size);
   if (state.block.has_launched_dependents && use == Access::reads &&
       area_of(location.address) == Area::arrays) {
     machine.global.note_late_read({location.data, size});
   }
   if (location.shadow == nullptr) return;
-  ++machine.accesses;
   location_ = &location;
   size_ = size;
   same_value_ = same_value;
@@ -254,9 +255,9 @@ void Accessor::check_prerequisite_grids(const Location& location, uint64_t size)
     return format("{} {} before griddepcontrol.wait", verb_of(access),
                   name_byte(machine, location.address));
   };
-  bool was_written = machine.global.was_written_earlier({location.data, size});
+  bool was_written = machine.setup.earlier.wrote({location.data, size});
   if (was_written ||
-      (access.is(Access::writes) && machine.global.was_read_earlier({location.data, size}))) {
+      (access.is(Access::writes) && machine.setup.earlier.read({location.data, size}))) {
     return machine.findings.add({FaultKind::race, Pc{access.pc}, ~1U}, [&] {
       EmulationError error = blame(machine, FaultKind::race, access,
                                    format("{}, and an earlier launch may still be {} it", deed(),
@@ -277,8 +278,10 @@ void Accessor::check_prerequisite_grids(const Location& location, uint64_t size)
 
 void Accessor::add_stored_doubts(const Location& location, uint64_t size) {
   if (location.doubts == nullptr) {
-    add_scratch_doubts(location, size);
-    return add_discarded_doubts(location, size);
+    GlobalMemory& global = state.machine.global;
+    if (global.is_scratch(location.address)) add_scratch_doubts(location, size);
+    if (global.has_discarded()) add_discarded_doubts(location, size);
+    return;
   }
   if (!location.doubts->any(location.offset, size)) return;
   doubts_.resize(size);
@@ -302,10 +305,9 @@ void Accessor::add_stored_doubts(const Location& location, uint64_t size) {
 
 void Accessor::add_scratch_doubts(const Location& location, uint64_t size) {
   Machine& machine = state.machine;
-  if (!machine.global.is_scratch(location.address)) return;
   DoubtSource source = 0;
   for (uint64_t i = 0; i < size; ++i) {
-    if (!machine.global.is_unwritten(location.address + i)) continue;
+    if (!machine.global.has_unwritten(location.address + i, 1)) continue;
     if (source == 0) {
       source = state.block.cluster.doubt_sources.add(
           {FaultKind::uninitialized, Pc{observer.access.pc}, ~0U},
@@ -325,7 +327,6 @@ void Accessor::add_scratch_doubts(const Location& location, uint64_t size) {
 
 void Accessor::add_discarded_doubts(const Location& location, uint64_t size) {
   Machine& machine = state.machine;
-  if (!machine.global.has_discarded()) return;
   for (uint64_t i = 0; i < size; ++i) {
     const Access* discard = machine.global.discarded_by(location.address + i);
     if (discard == nullptr) continue;
@@ -360,7 +361,8 @@ void Accessor::read_surely(const Location& location, uint64_t size, const char* 
 }
 
 void Accessor::write(const Location& location, uint64_t size, ByteDoubts doubts, bool same_value) {
-  if (location.doubts == nullptr) state.machine.global.before_write(location.address, size);
+  if (location.doubts == nullptr)
+    state.machine.global.before_write(location.address, {location.data, size});
   if (!state.machine.launch.check) return;
   touch(location, size, Access::writes, same_value);
   set_doubts(location, size, doubts);
@@ -372,7 +374,8 @@ ByteDoubts Accessor::update(const Location& location, uint64_t size) {
     touch(location, size, Access::reads | Access::writes);
     add_stored_doubts(location, size);
   }
-  if (location.doubts == nullptr) state.machine.global.before_write(location.address, size);
+  if (location.doubts == nullptr)
+    state.machine.global.before_write(location.address, {location.data, size});
   return doubts_;
 }
 
@@ -426,6 +429,10 @@ void after_strong_write(WarpState& state, int lane, const Location& location, St
   if (location.shadow == nullptr) return;
   auto& releases = releases_at(state, location);
   if (!continues) releases.erase(location.address);
+  if (!strength.releases && !state.ordering.has_fenced() &&
+      state.ordering.known_by(lane).fenced_device.empty()) {
+    return;
+  }
   Offer offer = state.ordering.offer(lane_bit(lane), strength.releases, strength.scope);
   if (!state.machine.launch.strict) {
     // In much CUDA every thread fences before the barrier, and one sets the flag after it.
@@ -459,7 +466,7 @@ void note_poll(WarpState& state, const Location& location) {
 }
 
 void note_change(Machine& machine, const Location& location, bool strong) {
-  machine.activity.changed_anything |= location.shadow != nullptr;
+  machine.activity.changed_anything |= area_of(location.address) != Area::local;
   machine.activity.signalled_globally |= strong && location.owner == nullptr;
 }
 

@@ -28,6 +28,40 @@ struct Location {
   MemoryDoubts* doubts = nullptr;
 };
 
+inline Location shared_location(Block& owner, uint32_t offset) {
+  return {owner.shared.data() + offset,
+          area_base(Area::shared) + cluster_address(owner.rank, offset),
+          &owner.shadow,
+          offset,
+          &owner,
+          &owner.doubts};
+}
+
+inline Location global_location(GlobalMemory& global, GlobalMemory::Window& window,
+                                const Region& region, uint64_t address, bool writes,
+                                bool is_strong) {
+  using Use = Tracking::Use;
+  Use use = !writes ? Use::read : is_strong ? Use::tracked : Use::written_once;
+  return {region.data + (address - region.address), address, global.admit(window, use),
+          address - window.start};
+}
+
+// Of a `.param` or `.const` address. Others are left as they are.
+inline uint64_t generic_form(Space space, uint64_t address) {
+  if (space == Space::param) return widen(Area::parameters, address);
+  return space == Space::constant ? widen(Area::constants, address) : address;
+}
+
+// The lanes whose accesses have been checked together, and where their bytes are.
+struct Together {
+  LaneMask lanes = 0;
+  std::byte* data = nullptr;
+  // What the lanes know `data` as.
+  uint64_t address = 0;
+
+  std::byte* at(uint64_t lane_address) const { return data + (lane_address - address); }
+};
+
 // Makes accesses on behalf of a warp's lanes or of one of its asynchronous operations.
 class Accessor final : ConflictListener {
  public:
@@ -54,6 +88,12 @@ class Accessor final : ConflictListener {
   ByteDoubts update(const Location& location, uint64_t size);
   void set_doubts(const Location& location, uint64_t size, ByteDoubts doubts);
 
+  // Locates and checks aligned accesses of `size` bytes by the first few of `lanes`, and mostly by
+  // all. It stops short of anything that is doubtful or might be reported, and leaves that to be
+  // done lane by lane. No byte that is written may be doubtful.
+  Together access_together(Space space, const LaneAddresses& addresses, LaneMask lanes,
+                           uint64_t size, bool writes);
+
   // A store by one lane, at an address that is a multiple of the size.
   Location store(int lane, Space space, uint64_t address, std::span<const std::byte> bytes,
                  ByteDoubts doubts = {});
@@ -72,6 +112,11 @@ class Accessor final : ConflictListener {
   void add_stored_doubts(const Location& location, uint64_t size);
   void add_scratch_doubts(const Location& location, uint64_t size);
   void add_discarded_doubts(const Location& location, uint64_t size);
+
+  // See warp_access.cpp.
+  std::optional<Location> find_buffer(Space space, uint64_t address, uint64_t size,
+                                      bool writes) const;
+  bool is_ordinary(const Location& buffer) const;
 
   // See conflicts.cpp.
   bool hear(const Conflict& conflict) override;

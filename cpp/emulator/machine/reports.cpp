@@ -11,19 +11,6 @@ namespace {
 
 Unit unit_of(const Access& access) { return Unit(access.actor % kActorsPerWarp); }
 
-// Undoes what `Machine::issuers` describes.
-Access as_issued(const Machine& machine, Access access) {
-  if (access.pc < machine.program.code.size()) return access;
-  const Issuer& issuer = machine.issuers[access.pc - machine.program.code.size()];
-  Actor per_cluster = machine.blocks_per_cluster * machine.warps_per_block * kActorsPerWarp;
-  access.actor = access.actor / per_cluster * per_cluster +
-                 issuer.thread_in_cluster / kWarpSize * kActorsPerWarp +
-                 access.actor % kActorsPerWarp;
-  access.lanes = lane_bit(int(issuer.thread_in_cluster % kWarpSize));
-  access.pc = issuer.pc;
-  return access;
-}
-
 ThreadId thread_of(const Machine& machine, const Access& access) {
   uint32_t warp = access.actor / kActorsPerWarp;
   int lane = access.lanes == 0 ? 0 : first_lane(access.lanes);
@@ -183,6 +170,18 @@ Wording wording_of(const Machine& machine, Conflict::Kind kind, const Access& bl
 
 }  // namespace
 
+Access as_issued(const Machine& machine, Access access) {
+  if (access.pc < machine.program.code.size()) return access;
+  const Issuer& issuer = machine.issuers[access.pc - machine.program.code.size()];
+  Actor per_cluster = machine.blocks_per_cluster * machine.warps_per_block * kActorsPerWarp;
+  access.actor = access.actor / per_cluster * per_cluster +
+                 issuer.thread_in_cluster / kWarpSize * kActorsPerWarp +
+                 access.actor % kActorsPerWarp;
+  access.lanes = lane_bit(int(issuer.thread_in_cluster % kWarpSize));
+  access.pc = issuer.pc;
+  return access;
+}
+
 std::string_view verb_of(const Access& access) {
   if (!access.is(Access::writes)) return "reads";
   return access.is(Access::reads) ? "updates" : "writes";
@@ -220,7 +219,10 @@ NamedByte name_byte(Machine& machine, uint64_t address) {
   const GlobalMemory::Window* window = machine.global.window_at(address);
   if (window == nullptr) return {};
   const Region* region = window->holding(address, 1);
-  if (region == nullptr) region = &window->regions.front();
+  auto distance = [&](const Region& from) {
+    return address < from.address ? from.address - address : address - from.address - from.size;
+  };
+  if (region == nullptr) region = &*std::ranges::min_element(window->regions, {}, distance);
   return {region->name, int64_t(address - region->address), region->size};
 }
 
@@ -312,7 +314,7 @@ EmulationError conflict_error(const Machine& machine, const Access& access,
 
 void warn_once(Machine& machine, const Access& access, const std::string& message) {
   Pc pc = as_issued(machine, access).pc;
-  if (!machine.launch.warn || machine.warned[pc]) return;
+  if (!machine.host.warn || machine.warned[pc]) return;
   const std::vector<Place>& places = machine.program.places;
   const Place& place = places[pc];
   machine.warned[pc] = true;
@@ -321,7 +323,7 @@ void warn_once(Machine& machine, const Access& access, const std::string& messag
     if (places[other].line != place.line || places[other].file != place.file) continue;
     machine.warned[other] = true;
   }
-  machine.launch.warn({place, message});
+  machine.host.warn({place, message});
 }
 
 void warn_unless_strict(WarpState& state, FaultKind kind, const std::string& deed,

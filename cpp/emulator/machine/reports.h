@@ -31,6 +31,9 @@ std::string to_text(const NamedByte& byte);
 NamedByte name_byte(Machine& machine, uint64_t address);
 NamedByte name_shared_byte(Machine& machine, uint32_t offset);
 
+// Undoes what `Machine::issuers` describes.
+Access as_issued(const Machine& machine, Access access);
+
 // "thread (3, 0, 0) of block (1, 0, 0)", or "the wgmma of thread ...".
 std::string describe_actor(const Machine& machine, const Access& access);
 

@@ -9,6 +9,7 @@
 #include "emulator/machine/reports.h"
 #include "emulator/machine/state.h"
 #include "emulator/machine/wgmma_unit.h"
+#include "emulator/wide_vectors.h"
 #include "support/text.h"
 
 namespace ws::emulator {
@@ -30,11 +31,11 @@ constexpr uint64_t kBatchWarps = 64;
 constexpr uint64_t kMaxIdleRounds = 1 << 14;
 
 LaneMask passing_lanes(Warp& warp, const Predicate& guard) {
-  const Lanes& values = warp[guard.slot];
-  LaneMask lanes = 0;
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    lanes |= LaneMask(values[lane] & 1) << lane;
-  }
+  LaneMask lanes = vectorized([&values = warp[guard.slot]] {
+    uint64_t bits = 0;
+    for (uint64_t lane = 0; lane < kWarpSize; ++lane) bits |= (values[lane] & 1) << lane;
+    return bits;
+  });
   return guard.negated ? ~lanes : lanes;
 }
 
@@ -76,6 +77,7 @@ uint64_t run_path(WarpState& state, uint64_t budget) {
   const std::vector<Instruction>& code = state.machine.program.code;
   ControlFlow& flow = state.flow;
   Path& path = flow.running();
+  std::optional<Profiler>& profiler = state.machine.profiler;
   uint64_t steps = 0;
   do {
     const Instruction& instruction = code[path.pc];
@@ -97,7 +99,10 @@ uint64_t run_path(WarpState& state, uint64_t budget) {
       state.loads.use(instruction.guard->slot, state.ordering.now());
     }
     if (doubtful != 0 && !is_lanewise) report_doubtful_guard(state, instruction, doubtful);
+    LaneMask reached = path.lanes;
+    size_t request = profiler ? profiler->begin_request() : 0;
     if (lanes != 0) run_instruction(state, instruction, lanes);
+    if (profiler) profiler->end_instruction(request, flow.pc(), reached, lanes);
     if (doubtful != 0 && is_lanewise) doubt_guarded_results(state, instruction, doubtful);
   } while (steps < budget && flow.may_continue());
   flow.put_back();
@@ -121,16 +126,11 @@ uint64_t clusters_on_the_device(const Machine& machine) {
   return std::max<uint64_t>(blocks / machine.blocks_per_cluster, 1);
 }
 
-uint64_t clusters_in_memory(const Machine& machine) {
-  return kMaxThreadBytes / thread_bytes_of_block(machine.program, machine.launch.block) /
-         machine.blocks_per_cluster;
-}
-
 class Scheduler {
  public:
   explicit Scheduler(Machine& machine)
       : machine_(machine),
-        capacity_(std::min(clusters_on_the_device(machine), clusters_in_memory(machine))) {}
+        capacity_(std::min(clusters_on_the_device(machine), machine.setup.clusters_in_memory)) {}
 
   void run() {
     while (!machine_.resident.empty() || start_batch()) {
@@ -138,7 +138,7 @@ class Scheduler {
       if (machine_.findings.is_full()) return;
       std::erase_if(machine_.resident, [&](const auto& cluster) { return retire(*cluster); });
       help_pollers();
-      if (!busy_ && !machine_.activity.changed_anything) {
+      if (progress_ != Progress::busy && !machine_.activity.changed_anything) {
         pass_idle_round();
       } else {
         idle_rounds_ = still_rounds_ = 0;
@@ -149,6 +149,9 @@ class Scheduler {
   }
 
  private:
+  // The most that a warp did in this round. One that is busy used up its turn.
+  enum class Progress : uint8_t { none, polled, moved, busy };
+
   bool can_start_more() const {
     return !machine_.unstarted.empty() && machine_.resident.size() < capacity_;
   }
@@ -167,7 +170,14 @@ class Scheduler {
 
   // Without strong accesses, a race between clusters is found in any order.
   bool start_batch() {
-    if (!machine_.program.blocks_communicate) return start_clusters(1);
+    if (!machine_.program.blocks_communicate) {
+      if (!start_clusters(1)) return false;
+      // Its schedule must not depend on which clusters this thread ran before it.
+      machine_.reseed_for(machine_.resident.front()->index);
+      progress_ = Progress::none;
+      rounds_held_ = 0;
+      return true;
+    }
     uint64_t count = std::clamp<uint64_t>(
         kBatchWarps / machine_.warps_per_block / machine_.blocks_per_cluster, 2, kBatchClusters);
     ClusterQueue& queue = machine_.unstarted;
@@ -205,7 +215,6 @@ class Scheduler {
   void run_round() {
     ++machine_.round;
     machine_.activity = {};
-    busy_ = ran_ = false;
     for (const auto& cluster : machine_.resident) run_events(*cluster);
     order_.clear();
     for_live_warps([&](WarpState& warp) {
@@ -222,9 +231,8 @@ class Scheduler {
   // last of them go one at a time, so that each gap between two accesses is seen.
   void admit_strong_accesses() {
     machine_.holds_warps = idle_rounds_ < kLongestHold;
-    if (std::exchange(moved_, false) && machine_.holds_warps && ++rounds_held_ < kLongestHold) {
-      return;
-    }
+    bool has_moved = std::exchange(progress_, Progress::none) >= Progress::moved;
+    if (has_moved && machine_.holds_warps && ++rounds_held_ < kLongestHold) return;
     rounds_held_ = 0;
     auto count = std::ranges::count(order_, Gate::held, &WarpState::gate);
     if (machine_.holds_warps) count = (count + 3) / 4;
@@ -253,9 +261,12 @@ class Scheduler {
     } catch (const Fault& fault) {
       throw blame(state, fault);
     }
-    busy_ |= steps == budget;
-    ran_ |= steps != 0;
-    moved_ |= resumes || (steps != 0 && std::ranges::none_of(state.flow.paths(), &Path::yielded));
+    if (steps != 0) {
+      bool has_moved = resumes || std::ranges::none_of(state.flow.paths(), &Path::yielded);
+      progress_ = std::max(progress_, steps == budget ? Progress::busy
+                                      : has_moved     ? Progress::moved
+                                                      : Progress::polled);
+    }
     count_steps(steps + 1);
     state.block.steps += steps;
     if (state.block.steps > machine_.launch.max_steps) {
@@ -269,9 +280,9 @@ class Scheduler {
 
   void count_steps(uint64_t steps) {
     steps_since_poll_ += steps;
-    if (steps_since_poll_ < kStepsBetweenPolls || !machine_.launch.poll) return;
+    if (steps_since_poll_ < kStepsBetweenPolls || !machine_.host.poll) return;
     steps_since_poll_ = 0;
-    machine_.launch.poll();
+    machine_.host.poll();
   }
 
   // If every cluster polls, what they wait for may be up to one that has not started. Doubling
@@ -293,7 +304,7 @@ class Scheduler {
       next = std::min(next.value_or(~0ULL), cluster->events.begin()->first);
     }
     // Warps that are still moving, from barrier to barrier, must stay ahead of the event.
-    if (next && !ran_) machine_.round = *next - 1;
+    if (next && progress_ == Progress::none) machine_.round = *next - 1;
     return next.has_value();
   }
 
@@ -316,8 +327,9 @@ class Scheduler {
     idle_polled_memory_ |= machine_.activity.polled_memory;
     idle_polled_mbarrier_ |= machine_.activity.polled_mbarrier;
     // One still round proves little: it may have let a warp be counted at a barrier.
-    still_rounds_ = ran_ ? 0 : still_rounds_ + 1;
-    machine_.timing_out = still_rounds_ > 1 || (ran_ && idle_rounds_ % kPatience == 0);
+    bool ran = progress_ != Progress::none;
+    still_rounds_ = ran ? 0 : still_rounds_ + 1;
+    machine_.timing_out = still_rounds_ > 1 || (ran && idle_rounds_ % kPatience == 0);
     if (still_rounds_ > 3) report_deadlock();
     if (!idle_polled_memory_ && !idle_polled_mbarrier_) return;
 
@@ -348,11 +360,8 @@ class Scheduler {
   std::vector<WarpState*> order_;
   uint64_t steps_since_poll_ = 0;
 
-  // In this round: whether some warp ran at all, and whether one used up its turn.
-  bool ran_ = false;
-  bool busy_ = false;
-  // Whether some warp did more than poll, and the rounds since a strong access was admitted.
-  bool moved_ = false;
+  Progress progress_ = Progress::none;
+  // The rounds since a strong access was admitted.
   uint64_t rounds_held_ = 0;
   // Rounds in a row in which nothing changed, and in which nothing even ran.
   uint64_t idle_rounds_ = 0;

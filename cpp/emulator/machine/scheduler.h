@@ -4,7 +4,7 @@ namespace ws::emulator {
 
 struct Machine;
 
-// Runs the whole grid. What goes wrong is left in `machine.findings`.
+// Runs the clusters of `machine.unstarted`. What goes wrong is left in `machine.findings`.
 //
 // Time passes in rounds, in each of which every resident warp has a turn of seeded length. Only
 // one cluster is resident, unless it keeps polling global memory: then more join it, up to as

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emulator/machine/calls.h"
+#include "emulator/wide_vectors.h"
 
 namespace ws::emulator {
 namespace {
@@ -24,6 +25,7 @@ void set_special_registers(WarpState& state) {
       .block_size = machine.launch.block,
       .cluster_size = machine.cluster_size,
       .block = state.block.index,
+      .thread_in_block = uint32_t(state.warp.index() * kWarpSize),
       .rank = state.block.rank,
       .sm = uint32_t(state.block.ordinal % machine.device.num_sms),
       .num_sms = machine.device.num_sms,
@@ -33,13 +35,33 @@ void set_special_registers(WarpState& state) {
       .dynamic_shared_bytes = machine.launch.shared_bytes,
       .total_shared_bytes = uint32_t(machine.shared_layout.used_bytes()),
   };
-  for (int lane : each_lane(state.flow.live())) {
-    at.thread_in_block = state.warp.index() * kWarpSize + lane;
-    at.thread = machine.thread_index(at.thread_in_block);
-    for (const auto& [slot, special] : machine.program.special_registers) {
-      state.warp[slot][lane] = special.read(at, special.axis);
+  for (const auto& [slot, special] : machine.program.special_registers) {
+    if (!special.differs_by_lane) state.warp[slot].fill(special.read(at, special.axis));
+  }
+  for (const auto& [slot, values] : machine.lane_registers[state.warp.index()]) {
+    state.warp[slot] = values;
+  }
+}
+
+std::vector<std::pair<Slot, Lanes>> lane_registers_of(const Machine& machine, uint32_t warp) {
+  std::vector<std::pair<Slot, Lanes>> registers;
+  for (const auto& [slot, special] : machine.program.special_registers) {
+    if (!special.differs_by_lane) continue;
+    Lanes& values = registers.emplace_back(slot, Lanes{}).second;
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      uint32_t thread = warp * kWarpSize + lane;
+      values[lane] = special.read(
+          {.thread = machine.thread_index(thread), .thread_in_block = thread}, special.axis);
     }
   }
+  return registers;
+}
+
+// The output function of SplitMix64. It keeps 0.
+uint64_t scramble(uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
 }
 
 }  // namespace
@@ -54,7 +76,9 @@ WarpState::WarpState(Block& block, int index)
       flow(lanes_of_warp(machine, index)),
       ordering(first_actor, flow.live(), machine.launch.check) {
   const Program& program = machine.program;
-  for (const auto& [slot, bits] : program.constants) warp[slot].fill(bits);
+  vectorized([&] {
+    for (auto [slot, bits] : program.constants) registers[slot].fill(bits);
+  });
   for (const SharedAddress& address : program.shared_addresses) {
     warp[address.slot].fill(cluster_address(block.rank, 0) +
                             machine.shared_layout.address_of(address));
@@ -76,9 +100,17 @@ Block::Block(Cluster& cluster, uint32_t rank)
   if (machine.launch.check && machine.program.uses_reserved_shared) {
     doubts.set(machine.shared_layout.reserved_start(), kReservedSharedBytes);
   }
+  warps.reserve(machine.warps_per_block);
+  last_exits.reserve(machine.warps_per_block);
   for (uint32_t warp = 0; warp < machine.warps_per_block; ++warp) {
     warps.push_back(std::make_unique<WarpState>(*this, warp));
   }
+}
+
+const VectorClocks& Block::exited() {
+  for (auto [warp, lanes] : last_exits) joined_exits.join(warp->ordering.release(lanes));
+  last_exits.clear();
+  return joined_exits;
 }
 
 void Released::narrow_to(const Block& to) {
@@ -97,35 +129,58 @@ Cluster::Cluster(Machine& machine, uint64_t index)
   }
 }
 
-Machine::Machine(const Program& program, const Launch& launch, Dim3 cluster_size,
-                 const GpuModel& device, const LateWrites* known_late_writes)
+Setup::Setup(const Program& program, const Launch& launch, Dim3 cluster_size,
+             const GpuModel& device)
     : program(program),
-      launch(launch),
       device(device),
       cluster_size(cluster_size),
+      clusters(volume(launch.grid) / volume(cluster_size)),
+      clusters_in_memory(kMaxThreadBytes / thread_bytes_of_block(program, launch.block) /
+                         volume(cluster_size)),
+      is_dependent(launch.check && (launch.is_dependent || program.awaits_grids)),
+      tracking(launch.regions.size()) {
+  if (!is_dependent || launch.history == nullptr) return;
+  for (const Region& region : launch.regions) {
+    earlier.recall(*launch.history, {region.data, region.size});
+  }
+}
+
+Machine::Machine(Setup& setup, const Launch& launch, const LateWrites* known_late_writes,
+                 Claims* claims)
+    : setup(setup),
+      program(setup.program),
+      launch(launch),
+      device(setup.device),
+      cluster_size(setup.cluster_size),
       threads_per_block(volume(launch.block)),
       warps_per_block(warps_in(launch.block)),
       blocks_per_cluster(volume(cluster_size)),
-      global(program, launch),
+      global(launch, setup.tracking, claims),
       shared_layout(program, launch, device),
-      unstarted(volume(launch.grid) / blocks_per_cluster),
+      unstarted(0, setup.clusters),
       random_state(launch.seed),
       warned(program.code.size()),
-      known_late_writes(known_late_writes),
-      is_dependent(launch.check && (launch.is_dependent || program.awaits_grids)) {
+      known_late_writes(known_late_writes) {
+  if (const auto* window = global.window_at(kParameters)) {
+    parameters = {window->regions[0].data, window->regions[0].size};
+  }
+  for (uint32_t warp = 0; warp < warps_per_block; ++warp) {
+    lane_registers.push_back(lane_registers_of(*this, warp));
+  }
+  // The caller's own, which may keep a state, and belongs to the caller's thread.
+  if (launch.poll && claims == nullptr) host.poll = std::cref(launch.poll);
+  if (launch.profiles != nullptr) profiler.emplace(program);
   for (const Register& slot : program.registers) {
     unwritten_lanes.push_back(launch.check && slot.bits != 0 ? kAllLanes : 0);
   }
-  if (is_dependent) global.recall_earlier_accesses(launch);
 }
 
 // SplitMix64. The standard library's distributions differ between implementations.
 uint64_t Machine::random(uint64_t bound) {
-  uint64_t bits = random_state += 0x9e3779b97f4a7c15;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return (bits ^ (bits >> 31)) % bound;
+  return scramble(random_state += 0x9e3779b97f4a7c15) % bound;
 }
+
+void Machine::reseed_for(uint64_t cluster) { random_state = launch.seed + scramble(cluster); }
 
 Dim3 Machine::block_index(uint64_t ordinal) const {
   Dim3 clusters;

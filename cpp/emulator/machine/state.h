@@ -28,6 +28,7 @@
 #include "emulator/machine/control_flow.h"
 #include "emulator/machine/doubt_sources.h"
 #include "emulator/machine/global_memory.h"
+#include "emulator/machine/profiler.h"
 #include "emulator/machine/shared_layout.h"
 #include "emulator/machine/tensor_state.h"
 
@@ -85,7 +86,7 @@ struct WgmmaState {
   Time last_run_issued_at = 0;
 };
 
-struct WarpState {
+struct WarpState : Recycled {
   WarpState(Block& block, int index);
 
   Actor actor(Unit unit) const { return first_actor + Actor(unit); }
@@ -93,7 +94,7 @@ struct WarpState {
   Machine& machine;
   Block& block;
   Actor first_actor;
-  std::vector<Lanes> registers;
+  RecycledVector<Lanes> registers;
   RegisterDoubts doubts;
   Warp warp;
   ControlFlow flow;
@@ -159,10 +160,12 @@ struct Mbarrier {
   std::vector<Access> waits;
 };
 
-struct Block {
+struct Block : Recycled {
   Block(Cluster& cluster, uint32_t rank);
 
   bool has_exited() const { return live_warps == 0; }
+  // What threads knew and had done when they exited.
+  const VectorClocks& exited();
 
   Machine& machine;
   Cluster& cluster;
@@ -192,8 +195,9 @@ struct Block {
   bool has_launched_dependents = false;
   bool lets_dependents_pass = false;
 
-  // What threads knew and had done when they exited.
-  VectorClocks exited;
+  // See `exited()`, which adds the last lanes of each warp only when it is asked.
+  VectorClocks joined_exits;
+  RecycledVector<std::pair<WarpState*, LaneMask>> last_exits;
   // The last access to this block's memory by each instruction of each thread of another block,
   // with its offset.
   using RemoteUses = std::map<std::tuple<Actor, LaneMask, Pc>, std::pair<Access, uint32_t>>;
@@ -213,7 +217,7 @@ struct Released {
   void narrow_to(const Block& to);
 };
 
-struct Cluster {
+struct Cluster : Recycled {
   Cluster(Machine& machine, uint64_t index);
 
   Machine& machine;
@@ -247,17 +251,37 @@ struct Issuer {
   auto operator<=>(const Issuer&) const = default;
 };
 
+// What every run of a launch has in common, and every thread of a run.
+struct Setup {
+  // `cluster_size` overrides the launch's.
+  Setup(const Program& program, const Launch& launch, Dim3 cluster_size, const GpuModel& device);
+
+  const Program& program;
+  const GpuModel& device;
+  Dim3 cluster_size;
+  // In the grid, and how many may be resident for the host's sake.
+  uint64_t clusters;
+  uint64_t clusters_in_memory;
+  // Whether accesses are checked against `griddepcontrol.wait`.
+  bool is_dependent;
+  EarlierAccesses earlier;
+  Tracking tracking;
+};
+
+// One run of a launch, or one thread's part in it.
 struct Machine {
-  // `cluster_size` overrides the launch's. A second run knows the late writes of the first.
-  Machine(const Program& program, const Launch& launch, Dim3 cluster_size, const GpuModel& device,
-          const LateWrites* known_late_writes);
+  // A second run knows the late writes of the first. Threads that share a run share its `claims`.
+  Machine(Setup& setup, const Launch& launch, const LateWrites* known_late_writes, Claims* claims);
 
   // A seeded number below `bound`.
   uint64_t random(uint64_t bound);
+  // From here on, the numbers depend only on the seed and on this cluster's index.
+  void reseed_for(uint64_t cluster);
   // The coordinates of the block that comes `ordinal`th, counting cluster by cluster.
   Dim3 block_index(uint64_t ordinal) const;
   Dim3 thread_index(uint32_t thread_in_block) const;
 
+  const Setup& setup;
   const Program& program;
   const Launch& launch;
   const GpuModel& device;
@@ -265,8 +289,19 @@ struct Machine {
   uint32_t threads_per_block;
   uint32_t warps_per_block;
   uint32_t blocks_per_cluster;
+  // For each warp of a block, the special registers that differ by lane. No block has others.
+  std::vector<std::vector<std::pair<Slot, Lanes>>> lane_registers;
+
+  // As in `Launch`, but for this run.
+  struct Host {
+    std::function<void(std::string_view)> print;
+    std::function<void(const Note&)> warn;
+    std::function<void()> poll;
+  } host;
+  std::optional<Profiler> profiler;
 
   GlobalMemory global;
+  std::span<const std::byte> parameters;
   SharedLayout shared_layout;
   // By address, for global memory.
   std::unordered_map<uint64_t, Released> released;
@@ -284,8 +319,6 @@ struct Machine {
   uint64_t accesses = 0;
   LateWrites late_writes;
   const LateWrites* known_late_writes;
-  // Whether accesses are checked against `griddepcontrol.wait`.
-  bool is_dependent;
   // Some block holds the next launch back until the launches before this one have ended.
   bool follows_earlier_launches = false;
   // The buffers that have drawn a warning for use before `griddepcontrol.wait`.

@@ -48,6 +48,11 @@ void Warp::suspend(LaneMask lanes, Wait wait) {
   if (!wait.try_finish()) state_->flow.suspend(lanes, std::move(wait));
 }
 
+void Warp::count_mma(uint64_t multiplications, int bits) {
+  std::optional<Profiler>& profiler = state_->machine.profiler;
+  if (profiler) profiler->note_mma(state_->flow.pc(), multiplications, bits);
+}
+
 void Warp::warn(const std::string& message) {
   warn_once(state_->machine, current_access(*state_, kAllLanes), message);
 }

@@ -70,6 +70,9 @@ class Warp {
   // Holds `lanes` after the current instruction until the wait finishes, which may be at once.
   void suspend(LaneMask lanes, Wait wait);
 
+  // For the profile, as `Profiler::note_mma`.
+  void count_mma(uint64_t multiplications, int bits);
+
   // As `warn_once`: tells the user without stopping the kernel.
   void warn(const std::string& message);
 

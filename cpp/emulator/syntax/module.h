@@ -94,6 +94,7 @@ struct Function {
 };
 
 struct Module {
+  std::string_view text;
   // `sm_90a`.
   std::string_view target;
   std::unordered_map<int, std::string> files;

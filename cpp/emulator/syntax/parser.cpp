@@ -319,7 +319,9 @@ Module parse_module(std::string_view text) {
   require_at_most(text.size(), kMaxPtxBytes, "bytes");
   // Counted first, since a parsed statement takes far more memory than its text.
   require_at_most(std::count(text.begin(), text.end(), ';'), kMaxStatements, "statements");
-  return Parser(text).parse();
+  Module module = Parser(text).parse();
+  module.text = text;
+  return module;
 }
 
 }  // namespace ws::emulator

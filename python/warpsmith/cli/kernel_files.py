@@ -27,7 +27,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--set",
         action="append",
         default=[],
-        type=_constant,
+        type=constant,
         metavar="NAME=VALUE",
         help="a T.constexpr parameter of a @T.jit kernel",
     )
@@ -35,11 +35,15 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def compile_named(options: argparse.Namespace) -> ws.Executable:
-    kernel = _specialized(_find(options.kernel), dict(options.set))
+    """Leaves all that the file defines in `options.names`."""
+    place = options.kernel
+    file, name = (place, "") if place.endswith(".py") or ":" not in place else place.rsplit(":", 1)
+    options.names = _run_file(file)
+    kernel = _specialized(_find(file, name, _kernels_of(options.names)), dict(options.set))
     return ws.compile(kernel, options.arch, fast_math=options.fast_math)
 
 
-def _constant(text: str) -> tuple[str, Any]:
+def constant(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text}")
@@ -49,16 +53,14 @@ def _constant(text: str) -> tuple[str, Any]:
         return name, value
 
 
-def _kernels_of(file: str) -> dict[str, ws.PrimFunc | Jit]:
+def _run_file(file: str) -> dict[str, Any]:
     """Runs the file as `python FILE.py` would, but not as `__main__`."""
-    from warpsmith.tools.tuning import Tuned  # which loads rich
-
     if not Path(file).is_file():
         raise ws.ArgumentError(f"there is no file {file}")
     sys.path.insert(0, str(Path(file).parent))
     arguments, sys.argv = sys.argv, [file]
     try:
-        names = runpy.run_path(file)
+        return runpy.run_path(file)
     except SyntaxError as error:
         raise ws.CompileError(error.msg, Span(error.filename or file, error.lineno or 1)) from None
     except SystemExit:
@@ -67,6 +69,11 @@ def _kernels_of(file: str) -> dict[str, ws.PrimFunc | Jit]:
         ) from None
     finally:
         sys.argv = arguments
+
+
+def _kernels_of(names: dict[str, Any]) -> dict[str, ws.PrimFunc | Jit]:
+    from warpsmith.tools.tuning import Tuned  # which loads rich
+
     return {
         name: value.kernel if isinstance(value, Tuned) else value
         for name, value in names.items()
@@ -74,9 +81,7 @@ def _kernels_of(file: str) -> dict[str, ws.PrimFunc | Jit]:
     }
 
 
-def _find(place: str) -> ws.PrimFunc | Jit:
-    file, name = (place, "") if place.endswith(".py") or ":" not in place else place.rsplit(":", 1)
-    kernels = _kernels_of(file)
+def _find(file: str, name: str, kernels: dict[str, ws.PrimFunc | Jit]) -> ws.PrimFunc | Jit:
     if not name and len(kernels) == 1:
         [name] = kernels
     if name not in kernels:

@@ -1,7 +1,7 @@
 """Show what the compiler makes of a kernel.
 
-It prints the IR, the choices of tile dispatch, the CUDA, the PTX or the SASS. Registers, spills and
-the assembler's warnings follow on standard error.
+It prints the IR, the choices of tile dispatch, the CUDA, the PTX, the SASS or a profile. Registers,
+spills and the assembler's warnings follow on standard error.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 
 import warpsmith as ws
-from warpsmith.cli import kernel_files
+from warpsmith.cli import kernel_files, sample_arguments
 
 # Each option's help, and how to get its text.
 _STAGES: dict[str, tuple[str, Callable[[ws.Executable], object]]] = {
@@ -29,13 +29,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--{stage}", action="append_const", const=stage, dest="stages", help=meaning
         )
+    parser.add_argument(
+        "--profile", action="store_true", help="what each line does, counted in the emulator"
+    )
+    parser.add_argument("--html", metavar="FILE", help="write the profile there, as a page")
+    parser.add_argument("--device", help="the GPU to profile for, such as H200")
+    sample_arguments.add_options(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     compiled = kernel_files.compile_named(options)
-    for stage in options.stages or ["cuda"]:
+    profiles = options.profile or options.html
+    for stage in options.stages or ([] if profiles else ["cuda"]):
         _, text_of = _STAGES[stage]
         print(text_of(compiled))
+    if profiles:
+        arguments = sample_arguments.for_kernel(compiled.function.ir, options)
+        profile = compiled.profile(*arguments, device=options.device)
+        print(profile)
+        if options.html:
+            profile.to_html(options.html)
     used = compiled.resources
     print(
         f"{compiled.function.ir.name} for {compiled.arch}: {used.registers} registers, "

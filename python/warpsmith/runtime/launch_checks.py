@@ -28,7 +28,13 @@ def three_sizes(name: str, sizes: Sequence[int]) -> list[int]:
 
 
 def emulation_options(
-    check: Check, seed: int, max_steps: int, device: str | None, registers: int
+    check: Check,
+    seed: int,
+    max_steps: int,
+    device: str | None,
+    registers: int,
+    threads: int | None = None,
+    profile: bool = False,
 ) -> Options:
     """The options as the core takes them. Any integer is a seed."""
     if isinstance(check, str) and check != "strict":
@@ -37,6 +43,8 @@ def emulation_options(
         raise ArgumentError(f"seed must be an integer, not {seed!r}")
     if device is not None and not (isinstance(device, str) and device):
         raise ArgumentError(f'device is the name of a GPU, such as "H100", not {device!r}')
+    if threads is not None and not (isinstance(threads, int | np.integer) and threads > 0):
+        raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
     return Options(
         bool(check),
         check == "strict",
@@ -44,6 +52,8 @@ def emulation_options(
         unsigned("max_steps", max_steps, bits=64),
         device or "",
         unsigned("registers", registers, bits=8),
+        unsigned("threads", threads or 0, bits=32),
+        bool(profile),
     )
 
 

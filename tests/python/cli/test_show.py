@@ -108,3 +108,43 @@ def test_a_reader_may_stop_early(file):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert b"BrokenPipeError" not in process.stderr.read()
+
+
+STRIDED = """import numpy as np
+from warpsmith import T
+
+@T.prim_func
+def strided(x: T.Buffer(("n",), "float32"), y: T.Buffer((32,), "float32"), step: T.int32):
+    T.device_entry()
+    tx = T.thread_id([32])
+    y[tx] = x[tx * step]
+
+def example():
+    return np.zeros(64, "float32"), np.zeros(32, "float32"), 2
+"""
+
+
+@pytest.mark.parametrize(
+    "options, sectors", [(["--size", "step=8"], 32 + 4), (["--args", "example"], 8 + 4)]
+)
+def test_a_profile_is_shown_and_written_as_a_page(file, capsys, options, sectors):
+    file.write_text(STRIDED)
+    page = file.with_suffix(".html")
+    assert main(["show", str(file), "--profile", "--html", str(page), *options]) == 0
+    [row] = [line for line in capsys.readouterr().out.splitlines() if "y[tx]" in line]
+    assert row.split()[3] == str(sectors)
+    assert "y[tx] = x[tx * step]" in page.read_text()
+
+
+@pytest.mark.parametrize(
+    "options, cause",
+    [
+        (["--size", "m=8"], "it has n, step"),
+        (["--args", "absent"], "--args"),
+        ([], "out_of_bounds"),
+    ],
+)
+def test_a_profile_with_unsuitable_arguments_says_why(file, capsys, options, cause):
+    file.write_text(STRIDED)
+    assert main(["show", str(file), "--profile", *options]) == 1
+    assert cause in capsys.readouterr().err

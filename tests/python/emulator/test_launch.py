@@ -183,3 +183,18 @@ def test_ctrl_c_stops_a_kernel(request):
     threading.Timer(0.1, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         ws.emulator.launch(module("L: mov.u32 %r0, 0; bra L;"), "k", [np.zeros(1)], max_steps=2**63)
+
+
+@pytest.mark.parametrize("narrow, dtype", [("f16", "float16"), ("bf16", "bfloat16")])
+def test_conversions_of_16_bit_floats_round_as_numpy_does_around_every_tie(narrow, dtype):
+    body = f""".reg .b16 %h; mov.u32 %r0, %ctaid.x; mad.lo.u32 %t, %r0, 1024, %t; mad.wide.u32 %a, %t, 4, %a;
+        ld.global.b32 %r1, [%a]; cvt.rn.{narrow}.f32 %h, %r1; cvt.f32.{narrow} %r1, %h; st.global.b32 [%a], %r1;"""
+    with np.errstate(all="ignore"):
+        exact = np.arange(1 << 16, dtype="uint16").view(dtype).astype("float64")
+        ties = ((exact + np.roll(exact, -1)) / 2).astype("float32").view("uint32")
+        x = np.concatenate([ties - 1, ties, ties + 1]).view("float32")
+        x[:4] = 65519.996, 65520, np.inf, -1e-30
+        expected = x.astype(dtype).astype("float32")
+    ws.emulator.launch(module(body), "k", [x], grid=(192,), block=(1024,))
+    np.testing.assert_array_equal(x, expected)
+    assert (np.signbit(x) == np.signbit(expected))[~np.isnan(x)].all()

@@ -1,11 +1,13 @@
 // ldmatrix, stmatrix and movmatrix. Lane `l` gives the address of 16-byte row `l`.
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "emulator/decode/program.h"
 #include "emulator/instructions/instruction_set.h"
 #include "emulator/instructions/matrix/element.h"
 #include "emulator/instructions/matrix/fragment.h"
+#include "emulator/instructions/memory_operands.h"
 #include "emulator/instructions/scalar/lanewise.h"
 
 namespace ws::emulator {
@@ -38,6 +40,7 @@ struct Move {
   std::vector<uint16_t> offsets;  // The placement of every byte of every lane's registers.
 
   int rows() const { return registers * 8; }
+  LaneMask row_lanes() const { return kAllLanes >> (kWarpSize - rows()); }
 };
 
 Move take_move(Decoder& in, std::initializer_list<std::string_view> shapes) {
@@ -84,9 +87,18 @@ Execute decode_ldmatrix(Decoder& in) {
     Rows rows;
     std::vector<Doubt> doubts;
     warp.synchronize(lanes);
+    const LaneAddresses addresses = addresses_of(warp, address, move.row_lanes(), kRowBytes);
+    Together sure =
+        Accessor(warp.state())
+            .access_together(address.space, addresses, move.row_lanes(), kRowBytes, false);
     for (int lane = 0; lane < move.rows(); ++lane) {
       auto row = std::span(rows).subspan(lane * kRowBytes, kRowBytes);
-      std::vector<Doubt> loaded = warp.load(lane, address.space, address.of(warp, lane), row);
+      std::vector<Doubt> loaded;
+      if (has_lane(sure.lanes, lane)) {
+        std::memcpy(row.data(), sure.at(addresses[lane]), kRowBytes);
+      } else {
+        loaded = warp.load(lane, address.space, addresses[lane], row);
+      }
       if (move.element_bits < 8) spread(row, move.element_bits);
       for (size_t i = 0; i < loaded.size(); ++i) {
         doubts.resize(rows.size());

@@ -42,6 +42,7 @@ struct QuadPairMma {
   }
 
   void operator()(Warp& warp, LaneMask /*lanes*/) const {
+    warp.count_mma(4 * 8 * 8 * 4, 16);
     bool is_packed = d_type == Accumulator::f16;
     std::array<Lanes, 8> results{};
     for (int lane = 0; lane < kWarpSize; ++lane) {
@@ -183,6 +184,7 @@ Execute decode_general(Decoder& in, const Shape& shape) {
     in.carry(sparsity.metadata());
   }
   return [=](Warp& warp, LaneMask /*lanes*/) {
+    warp.count_mma(shape.m * shape.n * shape.k, stored_bits / shape.k);
     accumulate_fragment(warp, type, at.d, at.c,
                         product(warp, gather_operand(warp, at.a, *a, shape.m),
                                 gather_operand(warp, at.b, *b, shape.n)));
@@ -213,6 +215,7 @@ Execute decode_double_mma(Decoder& in, const Shape& shape) {
   Fragments at{in.destinations(2 * tiles_down), in.sources(Type::f64, tiles_down * shape.k / 4),
                in.sources(Type::f64, shape.k / 4), in.sources(Type::f64, 2 * tiles_down)};
   return with_host_rounding(rounding, [=](Warp& warp, LaneMask /*lanes*/) {
+    warp.count_mma(shape.m * shape.n * shape.k, 64);
     auto read = [&](Slot slot, int lane) { return std::bit_cast<double>(warp[slot][lane]); };
     std::array<Lanes, 4> results{};
     for (size_t i = 0; i < at.d.size(); ++i) {

@@ -3,11 +3,7 @@
 #include <array>
 #include <cstring>
 
-#if defined(__x86_64__)
-#define WS_ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default")))
-#else
-#define WS_ALSO_FOR_AVX2
-#endif
+#include "emulator/wide_vectors.h"
 
 namespace ws::emulator {
 namespace {
@@ -15,9 +11,8 @@ namespace {
 constexpr int kBlock = 8;
 using BlockRow = float __attribute__((vector_size(kBlock * sizeof(float))));
 
-// An 8 x 8 block of the accumulator stays in vector registers for the whole of K. Every clone does
-// the same operations in the same order, so results do not depend on the host.
-WS_ALSO_FOR_AVX2 void multiply_into(Matrix& product, const Matrix& a, const Matrix& b) {
+// An 8 x 8 block of the accumulator stays in vector registers for the whole of K.
+void multiply_into(Matrix& product, const Matrix& a, const Matrix& b) {
   for (int row = 0; row < product.rows(); row += kBlock) {
     for (int column = 0; column < product.columns(); column += kBlock) {
       std::array<BlockRow, kBlock> acc{};
@@ -39,7 +34,7 @@ WS_ALSO_FOR_AVX2 void multiply_into(Matrix& product, const Matrix& a, const Matr
 
 Matrix multiply(const Matrix& a, const Matrix& b) {
   Matrix product(a.columns(), b.columns());
-  multiply_into(product, a, b);
+  vectorized([&] { multiply_into(product, a, b); });
   product.inherit_doubts(a, b);
   return product;
 }

@@ -34,6 +34,7 @@ struct Wgmma {
 
 // The work outlives this call, but not the decoded kernel that owns `mma`.
 void issue(Warp& warp, const Wgmma& mma) {
+  warp.count_mma(kRowsPerWarp * mma.shape.n * mma.shape.k, 256 / mma.shape.k);
   bool has_fragment = !mma.a_fragment.empty();
   SharedOperand b = mma.b.in_shared_memory(warp);
   SharedOperand a = has_fragment ? b : mma.a.in_shared_memory(warp);

@@ -280,6 +280,7 @@ Execute decode_wmma_mma(Decoder& in) {
     if (is_integer != holds_integers(d_type)) in.fail("its types do not go together");
   }
   return [=](Warp& warp, LaneMask /*lanes*/) {
+    warp.count_mma(shape.m * shape.n * shape.k, a.element->bits);
     Matrix product = (is_xor ? count_differences : multiply)(a.of(warp), b.of(warp));
     std::vector<uint32_t> results(shape.m * shape.n);
     c.read(warp, c_slots, [&](int row, int column, uint32_t bits) {

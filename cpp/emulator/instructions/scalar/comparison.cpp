@@ -2,6 +2,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "emulator/decode/scope.h"
 #include "emulator/instructions/instruction_set.h"
 #include "emulator/instructions/scalar/float_type.h"
 
@@ -10,16 +11,13 @@ namespace {
 
 // A comparison operator: the outcomes for which it is true.
 struct Relation {
-  bool less, equal, greater, unordered;
+  // Each is 0 or 1.
+  Bits less, equal, greater, unordered;
 
   template <class Number>
   Bits holds(Number a, Number b) const {
-    bool is_less = a < b;
-    bool is_equal = a == b;
-    bool is_greater = a > b;
-    bool is_unordered = !(is_less | is_equal | is_greater);
-    return (less & is_less) | (equal & is_equal) | (greater & is_greater) |
-           (unordered & is_unordered);
+    return unordered ^ (Bits(a < b) & (less ^ unordered)) ^ (Bits(a == b) & (equal ^ unordered)) ^
+           (Bits(a > b) & (greater ^ unordered));
   }
 };
 
@@ -46,7 +44,9 @@ Relation take_relation(Decoder& in) {
   }};
   for (const auto& entry : outcomes) {
     if (!in.accept(entry.first)) continue;
-    auto has = [&](char outcome) { return entry.second.find(outcome) != std::string_view::npos; };
+    auto has = [&](char outcome) {
+      return Bits(entry.second.find(outcome) != std::string_view::npos);
+    };
     return {has('<'), has('='), has('>'), has('?')};
   }
   in.fail("it needs a comparison, such as .eq");
@@ -54,6 +54,8 @@ Relation take_relation(Decoder& in) {
 
 // The operands `a, b {, c}` of set and setp. `c` joins each result by .and, .or or .xor.
 struct Comparison {
+  static constexpr unsigned kAlone = 0b1100;
+
   Slot a, b;
   Predicate c;
   unsigned truth_table;  // Bit 2t + c is the answer when the comparison gave t.
@@ -61,7 +63,7 @@ struct Comparison {
   Comparison(Decoder& in, Type type) : a(in.source(type)), b(in.source(type)), c{a} {
     auto logic = in.accept_any({"and", "or", "xor"});
     if (logic) c = in.predicate();
-    truth_table = logic == "and" ? 0b1000 : logic == "or" ? 0b1110 : logic ? 0b0110 : 0b1100;
+    truth_table = logic == "and" ? 0b1000 : logic == "or" ? 0b1110 : logic ? 0b0110 : kAlone;
   }
 
   Bits join(Bits compared, Bits other) const {
@@ -98,6 +100,10 @@ Execute decode_setp(Decoder& in) {
   return with_comparer(in, [&](Type type, int count, auto compare) -> Execute {
     std::pair<Slot, Slot> results = in.destination_pair();
     Comparison operands(in, type);
+    if (results.second == kSinkSlot && operands.truth_table == Comparison::kAlone) {
+      return map_slots([=](Bits a, Bits b) { return compare(a, b, 0); }, results.first, operands.a,
+                       operands.b);
+    }
     return [=](Warp& warp, LaneMask lanes) {
       for (int lane : each_lane(lanes)) {
         Bits a = warp[operands.a][lane], b = warp[operands.b][lane];

@@ -1,4 +1,5 @@
 // cvt. Integer results are extended to 64 bits, since a destination may be wider than its type.
+#include <algorithm>
 #include <cmath>
 
 #include "emulator/instructions/instruction_set.h"
@@ -98,9 +99,54 @@ Execute widen_and_scale(Decoder& in, const FloatType& to, const FloatType& from)
   return lanewise(in, convert, from.storage, Type::b16);
 }
 
+// These three give what `FloatType` does, for the conversions that kernels run most.
+
+uint32_t nearest_bf16(uint32_t bits) {
+  uint32_t rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  return (bits & 0x7fff'ffff) > 0x7f80'0000 ? 0x7fff : rounded;
+}
+
+uint32_t nearest_f16(uint32_t bits) {
+  constexpr uint32_t kSmallestNormal = 0x3880'0000, kRebias = (127 - 15) << 23, kHalf = 0x3f00'0000;
+  uint32_t size = bits & 0x7fff'ffff;
+  uint32_t normal = std::min((size - kRebias + 0xfff + (size >> 13 & 1)) >> 13, 0x7c00U);
+  // The last place of 0.5 is that of a subnormal f16.
+  uint32_t subnormal = std::bit_cast<uint32_t>(std::bit_cast<float>(size) + 0.5F) - kHalf;
+  uint32_t is_small = -uint32_t(size < kSmallestNormal);
+  return size > 0x7f80'0000 ? 0x7fff
+                            : (bits >> 16 & 0x8000) | (subnormal & is_small) | (normal & ~is_small);
+}
+
+uint32_t widened_f16(uint32_t bits) {
+  constexpr uint32_t kRebias = (127 - 15) << 23;
+  uint32_t size = bits & 0x7fff;
+  uint32_t normal = size == 0x7c00 ? 0x7f80'0000 : (size << 13) + kRebias;
+  auto subnormal = std::bit_cast<uint32_t>(float(int32_t(size)) * 0x1p-24F);
+  uint32_t is_small = -uint32_t(size < 0x400);
+  return size > 0x7c00 ? 0x7fff'ffff
+                       : (bits & 0x8000) << 16 | (subnormal & is_small) | (normal & ~is_small);
+}
+
+template <uint32_t (*Round)(uint32_t)>
+Execute narrow_f32(Decoder& in, int count) {
+  if (count == 1) return lanewise(in, [](Bits a) { return Round(a); }, Type::f32);
+  return lanewise(
+      in, [](Bits a, Bits b) { return Round(a) << 16 | Round(b); }, Type::f32, Type::f32);
+}
+
 Execute float_to_float(Decoder& in, const FloatType& to, const FloatType& from) {
   if (in.accept("rs")) return round_stochastically(in, to, from);
   if (in.accept("scaled::n2::ue8m0")) return widen_and_scale(in, to, from);
+  RoundToWhole round = to.count == from.count ? accept_whole_rounding(in) : nullptr;
+  bool is_plain = round == nullptr && !to.sat && !from.ftz && !to.ftz;
+  if (is_plain && !to.relu && to.rounding == Rounding::nearest_even &&
+      to.overflow == Overflow::ieee) {
+    if (from.is_native() && to.is(formats::bf16)) return narrow_f32<nearest_bf16>(in, to.count);
+    if (from.is_native() && to.is(formats::f16)) return narrow_f32<nearest_f16>(in, to.count);
+    if (from.storage == Type::f16 && to.is_native()) {
+      return lanewise(in, [](Bits a) { return widened_f16(a); }, Type::f16);
+    }
+  }
   if (to.count == 2 && from.is_native()) {
     auto pack = [=, f32 = Single(false)](Bits a, Bits b) {
       return to.write(f32.read(a), 1) | to.write(f32.read(b), 0);
@@ -108,8 +154,6 @@ Execute float_to_float(Decoder& in, const FloatType& to, const FloatType& from) 
     return lanewise(in, pack, Type::f32, Type::f32);
   }
   if (to.count != from.count) in.fail("its types hold different numbers of elements");
-  RoundToWhole round = accept_whole_rounding(in);
-  bool is_plain = round == nullptr && !to.sat && !from.ftz && !to.ftz;
   bool widens_bf16 = from.storage == Type::bf16 && to.storage == Type::f32;
   if (is_plain && (widens_bf16 || (to.format == from.format && to.format->bits() >= 32))) {
     return lanewise(

@@ -73,10 +73,11 @@ struct Extremum {
   template <class Real>
   Real operator()(Real a, Real b) const {
     if (absolute) a = std::fabs(a), b = std::fabs(b);
-    if (std::isnan(a)) return propagates_nan ? a : b;
-    if (std::isnan(b)) return propagates_nan ? b : a;
-    bool a_is_less = a == b ? std::signbit(a) : a < b;
-    return a_is_less != is_max ? a : b;
+    // Without branches, which the data would make unpredictable.
+    bool a_is_less = (a < b) | ((a == b) & std::signbit(a));
+    bool a_is_nan = std::isnan(a), b_is_nan = std::isnan(b);
+    bool takes_a = a_is_nan | b_is_nan ? a_is_nan == propagates_nan : a_is_less != is_max;
+    return takes_a ? a : b;
   }
 };
 

@@ -70,11 +70,12 @@ bool uses_carry(const Decoder& in) {
 template <class Product>
 Execute multiply_add(Decoder& in, Type type, Type result, Product product) {
   if (in.mnemonic().starts_with("mul")) return lanewise(in, product, type, type);
-  bool sat = result == Type::s32 && in.accept("sat");
-  auto add = [=](Bits a, Bits b, Bits c) {
-    return sat ? add_saturating(product(a, b), c) : product(a, b) + c;
-  };
-  return lanewise(in, add, type, type, result);
+  if (result == Type::s32 && in.accept("sat")) {
+    auto add = [=](Bits a, Bits b, Bits c) { return add_saturating(product(a, b), c); };
+    return lanewise(in, add, type, type, result);
+  }
+  return lanewise(
+      in, [=](Bits a, Bits b, Bits c) { return product(a, b) + c; }, type, type, result);
 }
 
 Execute decode_multiply24(Decoder& in) {

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "emulator/decode/decoder.h"
+#include "emulator/wide_vectors.h"
 
 namespace ws::emulator {
 
@@ -52,18 +53,23 @@ class IntegerType {
   Bits sign_;
 };
 
+template <class Function, class... Sources>
+WS_WIDE_VECTORS void map_all_lanes(const Function& given, Lanes& d, const Sources&... sources) {
+  // A copy, which the results cannot alias.
+  const Function function = given;
+  WS_INDEPENDENT_LANES
+  for (int lane = 0; lane < kWarpSize; ++lane) d[lane] = function(sources[lane]...);
+}
+
 // `d = function(sources...)` in each active lane.
 template <class Function, class... Slots>
 Execute map_slots(Function function, Slot d, Slots... sources) {
   return [=](Warp& warp, LaneMask lanes) {
-    if (lanes != kAllLanes) {
+    if (lanes != kAllLanes || !kHasWideVectors) {
       for (int lane : each_lane(lanes)) warp[d][lane] = function(warp[sources][lane]...);
       return;
     }
-    // With a result that cannot alias the sources, this loop vectorises.
-    Lanes result;
-    for (int lane = 0; lane < kWarpSize; ++lane) result[lane] = function(warp[sources][lane]...);
-    warp[d] = result;
+    map_all_lanes(function, warp[d], warp[sources]...);
   };
 }
 

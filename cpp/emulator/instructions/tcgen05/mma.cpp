@@ -121,8 +121,11 @@ class MmaStatement {
       uint64_t a = a_address_ ? a_address_->address.of(warp, lane) : warp[a_descriptor_][lane];
       if (a_collector_) a_collector_->pass(warp.state().block, a);
       b_collector_.pass(warp.state().block, warp[b_descriptor_][lane]);
+      TensorMma operands = read_operands(warp, lane);
+      const InstructionDescriptor& shape = operands.descriptor;
+      warp.count_mma(uint64_t(shape.m) * shape.n * shape.k, std::max(256 / shape.k, 1));
       issue_to_pipe(warp.state(), lane,
-                    [mma = read_operands(warp, lane)](TensorAccess& tensor, AsyncAccess& shared) {
+                    [mma = std::move(operands)](TensorAccess& tensor, AsyncAccess& shared) {
                       run_mma(mma, tensor, shared);
                     });
     }
