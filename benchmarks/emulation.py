@@ -1,4 +1,4 @@
-"""The emulator's time on the basic GEMM, and how its time and memory grow with the grid.
+"""The emulator's time on one core for the basic GEMM, and how time and memory grow with the grid.
 
 Each case runs in a process of its own, so that its peak memory can be read.
 """
@@ -61,7 +61,7 @@ def measure(make: Callable[..., Case], sizes: tuple[int, ...], check: bool) -> t
     """Seconds of CPU time, and megabytes added to the process's peak."""
     kernel, arguments, is_right = make(*sizes)
     before, began = peak_megabytes(), time.thread_time()
-    kernel.emulate(*arguments, check=check)
+    kernel.emulate(*arguments, check=check, threads=1)
     measured = time.thread_time() - began, peak_megabytes() - before
     assert is_right()
     return measured
