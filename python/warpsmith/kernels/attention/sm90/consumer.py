@@ -17,7 +17,7 @@ from warpsmith.kernels.attention.sm90.tile import Tile, TileQueue
 from warpsmith.kernels.attention.sm90.tiling import Tiling, mma_columns
 from warpsmith.kernels.parts.fragments import wgmma_accumulator
 from warpsmith.lang import PingPongBarrier
-from warpsmith.lang.types import Bool, Expr, Int
+from warpsmith.lang.types import Bool, Int
 from warpsmith.layout import wgmma_fragment_layout
 
 
@@ -38,7 +38,8 @@ class Consumer:
         self.queries = self.q.pipeline.consumer(fence=tiling.q_in_registers)
         self.keys, self.values = (x.pipeline.consumer(fence=False) for x in (self.k, self.v))
         self.tile, self.q_phase = Tile(self.args), T.local_scalar("int32")
-        self.warpgroup = T.bind(epilogue.warp_m // 4)
+        self.warpgroup = T.bind(epilogue.consumer)
+        self.v_stage = T.local_scalar("int32")
         self.columns, dtype = mma_columns(int(self.args.head_dim)), self.args.dtype
         if tiling.q_in_registers:
             shape = 64, self.columns
@@ -62,7 +63,7 @@ class Consumer:
         if self.args.variant.packed and tile.blocks == 0:
             T.thread_return()
         self.ping_pong.init()
-        self.first_block(None, False)
+        self.first_block(False, False)
         Tx.wg.cast(self.P, self.S)
         while True:
             for step in range(1, tile.blocks, unroll=False):
@@ -74,76 +75,84 @@ class Consumer:
             self.queue.take(tile, self.tiles)
             if tile.blocks == 0:
                 break
-            with self.values.acquire() as v:
-                self.first_block(v.index, done.blocks > 1)
-                T.wgmma_wait()
+            self.first_block(True, done.blocks > 1)
+            self.wait_pv()
             Tx.wg.cast(self.P, self.S)
             self.epilogue.store(self.O, inverse_sum, done)
-        with self.values.acquire() as v:
-            self.issue_pv(v.index, done.blocks > 1)
-            T.wgmma_wait()
+        self.issue_pv(done.blocks > 1)
+        self.wait_pv()
         self.epilogue.store(self.O, inverse_sum, done)
         self.epilogue.wait()
         self.ping_pong.drain()
 
     @T.inline
-    def first_block(self, v_stage: Expr | None, accumulate: Bool) -> None:
+    def first_block(self, with_pv: bool, accumulate: Bool) -> None:
         """The softmax of a tile's first block, overlapped with the last tile's final P @ V."""
         self.q.pipeline.full.wait(self.warpgroup, self.q_phase)
         self.q_phase ^= 1
         if self.tiling.q_in_registers:
             Tx.wg.copy(self.Q, self.q.smem[self.warpgroup, :, 0 : self.columns])
             self.queries.release(self.warpgroup)
-        self.scores(0, v_stage, accumulate, may_cross=True)
+        self.scores(0, with_pv, accumulate, may_cross=True)
         self.softmax.first_block()
 
     @T.inline
     def next_block(self, step: Int) -> None:
         """The softmax of a later block, overlapped with the previous block's P @ V."""
-        with self.values.acquire() as v:
-            self.scores(step, v.index, step > 1, self._band_crosses_later_blocks())
-            self.softmax.next_block()
-            # A wait in each arm keeps the assembler from hoisting one above the exponentials.
-            if self.softmax.needs_rescale:
-                T.wgmma_wait()
-                self.softmax.rescale(self.O)
+        self.scores(step, True, step > 1, self._band_crosses_later_blocks())
+        self.softmax.next_block()
+        # A wait in each arm keeps the assembler from hoisting one above the exponentials.
+        if self.softmax.needs_rescale:
             T.wgmma_wait()
+            self.softmax.rescale(self.O)
+        self.wait_pv()
         Tx.wg.cast(self.P, self.S)
 
     @T.inline
-    def scores(self, step: Int, v_stage: Expr | None, accumulate: Bool, may_cross: bool) -> None:
-        """Computes S for a tile's next block. With a stage of V, P @ V is left in flight."""
+    def scores(self, step: Int, with_pv: bool, accumulate: Bool, may_cross: bool) -> None:
+        """Computes S for a tile's next block. `with_pv`, P @ V is left in flight."""
         tile, has_mask_mod = self.tile, T.meta_var(self.args.mask_mod is not None)
         block, crossed = tile.last_block - step, 0
         with self.keys.acquire() as k:
             self.ping_pong.wait()
             Tx.wg.gemm_async(self.S, self.Q, self.k.smem[k.index, :, 0 : self.columns])
             T.wgmma_commit()
-            if v_stage is not None:
-                self.issue_pv(v_stage, accumulate)
+            if with_pv:
+                self.issue_pv(accumulate)
             self.ping_pong.arrive()
             if has_mask_mod:
                 block, crossed = self.k.labels[k.index, 0], self.k.labels[k.index, 1]
-            T.wgmma_wait(int(v_stage is not None))
+            T.wgmma_wait(int(with_pv))
         if not self.tiling.q_in_registers and step == tile.blocks - 1:
             self.queries.release(self.warpgroup)
-        query, key = tile.query + 64 * self.warpgroup, block * self.tiling.tile_n
+        head, query = tile.part(self.tiling, self.warpgroup)
+        key = block * self.tiling.tile_n
         if not self.args.scores.is_identity:
-            transform(self.S, tile, query, key)
+            transform(self.S, tile, head, query, key)
         if has_mask_mod and crossed != 0:
-            hide_by_mask_mod(self.S, tile, query, key)
-        top = tile.query + 16 * self.epilogue.warp_m
+            hide_by_mask_mod(self.S, tile, head, query, key)
+        top = query + 16 * self.epilogue.warp
         if may_cross and tile.sequence.mask.crosses(top, 16, key, self.tiling.tile_n):
             hide_band(self.S, tile, query, key)
 
     @T.inline
-    def issue_pv(self, stage: Expr, accumulate: Bool) -> None:
-        """Starts O = P @ V, or O += P @ V if `accumulate`."""
-        V = self.v.smem[stage, :, 0 : self.columns]
+    def issue_pv(self, accumulate: Bool) -> None:
+        """Starts O = P @ V with the next block of V, or O += P @ V if `accumulate`."""
+        # A scoped stage would wait for V before Q @ K.T is issued, which costs 3%.
+        self.v_stage = self.values.wait()
+        V = self.v.smem[self.v_stage, :, 0 : self.columns]
         Tx.wg.gemm_async(self.O, self.P, V, transB=True, accum=accumulate)
         T.wgmma_commit()
 
+    @T.inline
+    def wait_pv(self) -> None:
+        """After this, O may be read and P overwritten."""
+        T.wgmma_wait()
+        self.values.release(self.v_stage)
+
     def _band_crosses_later_blocks(self) -> bool:
         variant, tiling = self.args.variant, self.tiling
-        is_aligned = variant.causal and not variant.bottom_right and tiling.tile_n == tiling.tile_m
+        is_aligned = (
+            variant.causal and not variant.bottom_right and tiling.tile_n % tiling.tile_m == 0
+        )
         return variant.window_left or (variant.bounded_right and not is_aligned)

@@ -14,12 +14,12 @@ from warpsmith.kernels.attention.args import AttentionArgs
 from warpsmith.kernels.attention.checks import MAX_LENGTH
 from warpsmith.kernels.attention.sm90.consumer import Consumer
 from warpsmith.kernels.attention.sm90.epilogue import Epilogue
-from warpsmith.kernels.attention.sm90.loader import KeyLoader, QueryLoader, ValueLoader
+from warpsmith.kernels.attention.sm90.loader import Context, KeyLoader, QueryLoader, ValueLoader
 from warpsmith.kernels.attention.sm90.scheduler import TileScheduler
 from warpsmith.kernels.attention.sm90.tile import TileQueue
 from warpsmith.kernels.attention.sm90.tiling import Tiling, ranked_tilings
 from warpsmith.kernels.attention.variant import Variant
-from warpsmith.lang import MBarrier, WarpgroupRole
+from warpsmith.lang import WarpgroupRole
 from warpsmith.lang.types import Buffer, Expr, Int
 from warpsmith.ops import ArrayInfo, DeviceInfo
 
@@ -42,14 +42,21 @@ def sm90_configs(
     device: DeviceInfo, variant: Variant, q: ArrayInfo, k: ArrayInfo, out: ArrayInfo
 ) -> Iterator[Sm90Config]:
     """Best first. No choice depends on the batch, so neither do a request's bits."""
-    head_dim, length, pack_gqa = q.shape[-1], None, False
-    if not variant.packed:
-        length, group = q.shape[2], q.shape[1] // k.shape[1]
-        # Short heads that share their keys can share a tile too, unless their position matters.
-        evenly = length == 1 or all(x.strides[1] == length * x.strides[2] for x in (q, out))
-        if group > 1 and length <= 64 and evenly and not variant.positional:
-            length, pack_gqa = length * group, True
-    for tiling in ranked_tilings(head_dim, length):
+    head_dim, length, group = (
+        q.shape[-1],
+        q.shape[0 if variant.packed else 2],
+        q.shape[1] // k.shape[1],
+    )
+    # Short heads that share their keys can share a tile too, unless their position matters.
+    pack_gqa = (
+        group > 1
+        and length <= 64
+        and not (variant.positional or variant.packed)
+        and (length == 1 or all(x.strides[1] == length * x.strides[2] for x in (q, out)))
+    )
+    if pack_gqa:
+        length, group = length * group, 1
+    for tiling in ranked_tilings(variant, head_dim, length, group):
         yield Sm90Config(variant, q.dtype, head_dim, tiling, device.num_sms, pack_gqa)
 
 
@@ -100,48 +107,43 @@ def sm90_attention(
     lengths = kv_lengths, cu_seqlens_q, cu_seqlens_k
     args = AttentionArgs(variant, dtype, head_dim, (q, k, v), numbers, lengths)
     Out, Lse = match_outputs(args, out, lse, pack_gqa)
+    assert args.group % tiling.tile_heads == 0, "the heads of a tile share their keys"
     scheduler = TileScheduler(args, tiling, num_sms)
 
     with T.launch():
         # The consumers' main loop places its own wait, and was tuned with the others left free.
-        T.launch_options(
-            min_blocks_per_sm=1,
-            movable_wgmma_waits=tiling.knob("movable", True),
-            programmatic=tiling.knob("pdl", True),
-        )
+        T.launch_options(min_blocks_per_sm=1, movable_wgmma_waits=True, programmatic=True)
         cta = T.cta_id([scheduler.order.ctas])
         warpgroup = T.warpgroup_id([1 + tiling.consumers])
         warp, lane = T.warp_id_in_wg([4]), T.lane_id([32])
 
         pool = T.SMEMPool()
-        small = T.SMEMPool(pool.alloc((1024,), "uint8").data)
-        queue = TileQueue(small, args, 3 + 4 * tiling.consumers)
-        demand = MBarrier(small, 1) if scheduler.is_dynamic else None
-        if demand is not None:
-            demand.init(1)
-        q_loader = QueryLoader(pool, small, args.Q, tiling)
-        k_loader = KeyLoader(pool, small, args.K, tiling, scheduler.block_mask, lane, demand)
-        v_loader = ValueLoader(pool, small, args.V, tiling, scheduler.block_mask, lane)
-        epilogue = Epilogue(pool, Out, Lse, tiling, (warpgroup - 1) * 4 + warp)
+        # Barriers and the like come first, so that they leave no gaps between the aligned tiles.
+        small_pool = T.SMEMPool(pool.alloc((1024,), "uint8").data)
+        queue = TileQueue(small_pool, args, 3 + 4 * tiling.consumers, scheduler.is_dynamic)
+        context = Context(tiling, pool, small_pool, queue, scheduler.block_mask, lane)
+        q_loader = QueryLoader(context, args.Q)
+        k_loader, v_loader = KeyLoader(context, args.K), ValueLoader(context, args.V)
+        epilogue = Epilogue(pool, Out, Lse, tiling, warpgroup - 1, warp)
         pool.commit()
         T.ptx["fence.mbarrier_init.release.cluster"]()
         T.cuda.cta_sync()
-        if tiling.knob("pdl", True):
-            T.ptx.griddepcontrol.wait()
-            T.ptx.griddepcontrol.launch_dependents()
+        # Programmatic dependent launch: everything above may overlap the previous kernel.
+        T.ptx.griddepcontrol.wait()
+        T.ptx.griddepcontrol.launch_dependents()
 
         with WarpgroupRole(warpgroup, 0, regs=tiling.registers[0]):
             if warp == 0:
                 sequences = args.count_sequences()
-                scheduler.run(queue, demand, sequences, cta, lane)
+                scheduler.run(queue, sequences, cta, lane)
                 if variant.packed:
                     args.clear_unused(Out, Lse, sequences, cta, scheduler.order.ctas)
             elif warp == 1:
-                q_loader.run(queue)
+                q_loader.run()
             elif warp == 2:
-                k_loader.run(queue)
+                k_loader.run()
             else:
-                v_loader.run(queue)
+                v_loader.run()
         consumers = T.meta_var((1, 1 + tiling.consumers))
         with WarpgroupRole(warpgroup, consumers, regs=tiling.registers[1], increase=True):
             consumer = Consumer(tiling, queue, (q_loader, k_loader, v_loader), epilogue)

@@ -2,55 +2,53 @@
 
 from __future__ import annotations
 
+import abc
+from typing import NamedTuple
+
 from warpsmith import T, Tx
 from warpsmith.kernels.attention.block_mask import CROSSED, HIDDEN, BlockMask
 from warpsmith.kernels.attention.sm90.tile import Tile, TileQueue
 from warpsmith.kernels.attention.sm90.tiling import Tiling, shared_columns
-from warpsmith.lang import MBarrier, Pipeline, PipelineProducer, SMEMPool, Stage, TMABar
+from warpsmith.lang import Pipeline, PipelineProducer, PipelineState, SMEMPool, Stage, TMABar
 from warpsmith.lang.types import Bool, Buffer, Expr, Int, Region
 
 # The blocks that are left to load when a CTA asks for its next tile. They hide the latency of that.
 DEMAND_BLOCKS = 3
 
 
+class Context(NamedTuple):
+    """What the loaders share. Tiles come from `pool`, and barriers from `small_pool`."""
+
+    tiling: Tiling
+    pool: SMEMPool
+    small_pool: SMEMPool
+    queue: TileQueue
+    block_mask: BlockMask | None
+    lane: Expr
+
+
 @T.meta_class
-class Loader:
-    """A pipeline whose stages hold `rows` rows of one head of X, and that `warps` warps read.
+class Loader(abc.ABC):
+    """A pipeline whose stages hold `rows` rows of one head of X, and that `warps` warps read."""
 
-    The barriers come from `barriers`, so that they leave no gaps between the aligned stages.
-    """
-
-    def __init__(
-        self,
-        pool: SMEMPool,
-        barriers: SMEMPool,
-        X: Buffer,
-        rows: int,
-        stages: int,
-        warps: int,
-        tiling: Tiling,
-    ) -> None:
-        self.X, self.rows, self.columns = (
-            X,
-            rows,
-            shared_columns(int(X.shape[3]), tiling.knob("columns", 32)),
-        )
-        self.tiling = tiling
+    def __init__(self, context: Context, X: Buffer, rows: int, stages: int, warps: int) -> None:
+        self.tiling, pool, small_pool, self.queue, self.block_mask, self.lane = context
+        self.X, self.rows, self.columns = X, rows, shared_columns(int(X.shape[3]))
         self.smem = pool.alloc_mma((stages, rows, self.columns), X.dtype)
-        self.pipeline = Pipeline(barriers, stages, full="tma", empty="mbar", init_empty=warps)
+        self.pipeline = Pipeline(small_pool, stages, full="tma", empty="mbar", init_empty=warps)
 
     @T.inline
-    def run(self, queue: TileQueue) -> None:
+    def run(self) -> None:
         """Loads what each of this CTA's tiles needs."""
-        tiles, producer = queue.pipeline.consumer(), self.pipeline.producer("warp")
-        tile = Tile(queue.args)
-        queue.take(tile, tiles)
+        tiles, producer = self.queue.pipeline.consumer(), self.pipeline.producer("warp")
+        tile = Tile(self.queue.args)
+        self.queue.take(tile, tiles)
         while tile.blocks > 0:
-            self.load_tile(tile, producer)
-            queue.take(tile, tiles)
+            self.load_tile(producer, tile)
+            self.queue.take(tile, tiles)
 
-    def load_tile(self, tile: Tile, producer: PipelineProducer) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def load_tile(self, producer: PipelineProducer, tile: Tile) -> None: ...
 
     def source(self, entry: Int, head: Int, row: Int) -> Region:
         region: Region = self.X[entry, head, row : row + self.rows, 0 : self.columns]
@@ -59,50 +57,36 @@ class Loader:
     @T.inline
     def copy(self, stage: Stage, source: Region) -> None:
         if T.cuda.elect_sync() != 0:
-            stage.copy(
-                self.smem[stage.index],
-                source,
-                prefetch_tensormap=self.tiling.knob("prefetch", True),
-            )
+            stage.copy(self.smem[stage.index], source, prefetch_tensormap=True)
 
 
 class QueryLoader(Loader):
-    """Stage c always holds the queries of consumer c, who so never waits for another."""
+    """Stage c always holds the queries of consumer c, which so never waits for another."""
 
-    def __init__(self, pool: SMEMPool, barriers: SMEMPool, Q: Buffer, tiling: Tiling) -> None:
-        super().__init__(pool, barriers, Q, 64, tiling.consumers, 4, tiling)
+    def __init__(self, context: Context, Q: Buffer) -> None:
+        super().__init__(context, Q, 64, context.tiling.consumers, 4)
 
     @T.inline
-    def load_tile(self, tile: Tile, producer: PipelineProducer) -> None:
+    def load_tile(self, producer: PipelineProducer, tile: Tile) -> None:
         entry, q_start, _, _ = tile.sequence
-        for top in T.static(range(0, self.tiling.tile_m, 64)):
+        for consumer in T.static(range(self.tiling.consumers)):
+            head, query = tile.part(self.tiling, consumer)
             with producer.acquire() as stage:
-                self.copy(stage, self.source(entry, tile.head, q_start + tile.query + top))
+                self.copy(stage, self.source(entry, head, q_start + query))
 
 
 class BlockLoader(Loader):
     """Loads the blocks of K or V that a tile sees, from the last to the first."""
 
-    def __init__(
-        self,
-        pool: SMEMPool,
-        barriers: SMEMPool,
-        X: Buffer,
-        tiling: Tiling,
-        block_mask: BlockMask | None,
-        lane: Expr,
-    ) -> None:
-        super().__init__(
-            pool, barriers, X, tiling.tile_n, tiling.stages, 4 * tiling.consumers, tiling
-        )
-        self.block_mask, self.lane = block_mask, lane
+    def __init__(self, context: Context, X: Buffer) -> None:
+        tiling = context.tiling
+        super().__init__(context, X, tiling.tile_n, tiling.stages, 4 * tiling.consumers)
 
     @T.inline
-    def load_tile(self, tile: Tile, producer: PipelineProducer) -> None:
-        head: T.let = T.int32(T.uint32(tile.head) // T.uint32(tile.args.group))
+    def load_tile(self, producer: PipelineProducer, tile: Tile) -> None:
         if self.block_mask is None:
             for left in range(tile.blocks, 0, -1, unroll=False):
-                self.load_block(tile, producer, head, tile.first_block + left - 1, False, left)
+                self.load_block(producer, tile, tile.first_block + left - 1, False, left)
         else:
             states = self.block_mask.row(tile.batch, tile.head, tile.query // self.tiling.tile_m)
             left, top = tile.blocks, tile.last_block
@@ -115,60 +99,36 @@ class BlockLoader(Loader):
                 while shown != 0 and left > 0:
                     step: T.let = T.cuda.ffs_u32(shown) - 1
                     block: T.let = T.max(top - step, tile.first_block)
-                    self.load_block(tile, producer, head, block, (crossed >> step) & 1 != 0, left)
+                    self.load_block(producer, tile, block, (crossed >> step) & 1 != 0, left)
                     shown &= shown - T.uint32(1)
                     left -= 1
                 top -= 32
 
+    @abc.abstractmethod
     def load_block(
-        self,
-        tile: Tile,
-        producer: PipelineProducer,
-        head: Int,
-        block: Int,
-        crossed: Bool,
-        left: Int,
+        self, producer: PipelineProducer, tile: Tile, block: Int, crossed: Bool, left: Int
     ) -> None:
-        """Loads one block. `left` counts it and those after it."""
-        raise NotImplementedError
+        """`crossed` is what `mask_mod` does to it, and `left` counts it and the blocks after it."""
+
+    def block_source(self, tile: Tile, block: Int) -> Region:
+        entry, _, kv_start, _ = tile.sequence
+        return self.source(entry, tile.kv_head, kv_start + block * self.rows)
 
 
 class KeyLoader(BlockLoader):
     """It also asks for tiles and, under a `mask_mod`, tells the consumers what a stage holds."""
 
-    def __init__(
-        self,
-        pool: SMEMPool,
-        barriers: SMEMPool,
-        X: Buffer,
-        tiling: Tiling,
-        block_mask: BlockMask | None,
-        lane: Expr,
-        demand: MBarrier | None,
-    ) -> None:
-        super().__init__(pool, barriers, X, tiling, block_mask, lane)
-        self.demand = demand
-        self.labels = barriers.alloc((tiling.stages, 2), "int32", align=8)
+    def __init__(self, context: Context, K: Buffer) -> None:
+        super().__init__(context, K)
+        self.labels = context.small_pool.alloc((self.tiling.stages, 2), "int32", align=8)
 
     @T.inline
     def load_block(
-        self,
-        tile: Tile,
-        producer: PipelineProducer,
-        head: Int,
-        block: Int,
-        crossed: Bool,
-        left: Int,
+        self, producer: PipelineProducer, tile: Tile, block: Int, crossed: Bool, left: Int
     ) -> None:
-        entry, _, kv_start, _ = tile.sequence
-        if self.demand is not None:
-            self.demand.arrive(
-                0,
-                pred=self.lane == 0
-                and left == T.min(tile.blocks, self.tiling.knob("demand", DEMAND_BLOCKS)),
-            )
+        self.queue.demand(self.lane == 0 and left == T.min(tile.blocks, DEMAND_BLOCKS))
         with producer.acquire() as stage:
-            self.copy(stage, self.source(entry, head, kv_start + block * self.rows))
+            self.copy(stage, self.block_source(tile, block))
             if self.block_mask is not None and self.lane == 0:
                 self.labels[stage.index, 0] = block
                 self.labels[stage.index, 1] = T.int32(crossed)
@@ -177,42 +137,29 @@ class KeyLoader(BlockLoader):
 class ValueLoader(BlockLoader):
     """It clears the rows past a length, since a weight of zero would not hide a NaN in them."""
 
-    def __init__(
-        self,
-        pool: SMEMPool,
-        barriers: SMEMPool,
-        X: Buffer,
-        tiling: Tiling,
-        block_mask: BlockMask | None,
-        lane: Expr,
-    ) -> None:
-        super().__init__(pool, barriers, X, tiling, block_mask, lane)
-        self.landed = TMABar(barriers, 1)
+    def __init__(self, context: Context, V: Buffer) -> None:
+        super().__init__(context, V)
+        self.landed, self.state = TMABar(context.small_pool, 1), PipelineState(1, 0)
         self.landed.init(1)
-        self.phase = T.local_scalar("int32")
-        T.store(self.phase, 0)
 
     @T.inline
     def load_block(
-        self,
-        tile: Tile,
-        producer: PipelineProducer,
-        head: Int,
-        block: Int,
-        crossed: Bool,
-        left: Int,
+        self, producer: PipelineProducer, tile: Tile, block: Int, crossed: Bool, left: Int
     ) -> None:
-        entry, _, kv_start, mask = tile.sequence
-        key: T.let = block * self.rows
-        source = self.source(entry, head, kv_start + key)
+        source = self.block_source(tile, block)
+        valid: T.let = tile.sequence.mask.kv_length - block * self.rows
         with producer.acquire() as stage:
-            if not tile.args.variant.device_lengths or key + self.rows <= mask.kv_length:
+            if not tile.args.variant.device_lengths or valid >= self.rows:
                 self.copy(stage, source)
             else:
                 if T.cuda.elect_sync() != 0:
                     self.landed.arrive(0, 2 * self.rows * self.columns)
                     Tx.copy_async(self.smem[stage.index], source, mbar=self.landed.ptr_to([0]))
-                self.landed.wait(0, self.phase)
-                self.phase ^= 1
-                Tx.warp.zero(self.smem[stage.index, mask.kv_length - key : self.rows])
+                self.landed.wait(0, self.state.phase)
+                self.state.advance()
+                # One call for a run-time number of rows would store single elements.
+                for row in range(valid + self.lane // 8, self.rows, 4, unroll=False):
+                    for first in T.static(range(0, self.columns, 64)):
+                        column = first + self.lane % 8 * 8
+                        Tx.zero(self.smem[stage.index, row, column : column + 8])
                 T.ptx["fence.proxy.async.shared::cta"]()

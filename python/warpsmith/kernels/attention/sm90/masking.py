@@ -10,21 +10,19 @@ from warpsmith.kernels.attention.sm90.tile import Tile
 from warpsmith.lang.types import Buffer, Expr, Int
 
 
-def transform(S: Buffer, tile: Tile, query: Int, key: Int) -> None:
+def transform(S: Buffer, tile: Tile, head: Int, query: Int, key: Int) -> None:
     """Applies the soft cap and `score_mod`."""
 
     def transformed(product: Expr, i: Expr, j: Expr) -> Expr:
-        return tile.args.scores.transform(product, tile.batch, tile.head, query + i, key + j)
+        return tile.args.scores.transform(product, tile.batch, head, query + i, key + j)
 
     Tx.wg.map(S, transformed, S, lambda i, j: i, lambda i, j: j)
 
 
-def hide_by_mask_mod(S: Buffer, tile: Tile, query: Int, key: Int) -> None:
+def hide_by_mask_mod(S: Buffer, tile: Tile, head: Int, query: Int, key: Int) -> None:
     """Sets the scores that `mask_mod` hides to -inf."""
     mask = tile.sequence.mask
-    Tx.wg.select(
-        S, S, -math.inf, lambda i, j: mask.allows(tile.batch, tile.head, query + i, key + j)
-    )
+    Tx.wg.select(S, S, -math.inf, lambda i, j: mask.allows(tile.batch, head, query + i, key + j))
 
 
 def hide_band(S: Buffer, tile: Tile, query: Int, key: Int) -> None:

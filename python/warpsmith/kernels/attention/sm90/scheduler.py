@@ -8,7 +8,6 @@ from warpsmith.kernels.attention.block_mask import HIDDEN, BlockMask
 from warpsmith.kernels.attention.query_blocks import QueryBlocks
 from warpsmith.kernels.attention.sm90.tile import Tile, TileQueue
 from warpsmith.kernels.attention.sm90.tiling import Tiling
-from warpsmith.lang import MBarrier
 from warpsmith.lang.types import Expr, Int
 
 
@@ -20,9 +19,9 @@ class TileOrder:
     group, rising in the one before, and so on. Packed sequences are ordered one by one.
     """
 
-    def __init__(self, args: AttentionArgs, tile_m: int, num_sms: int) -> None:
-        self.args, self.blocks = args, QueryBlocks(args, tile_m)
-        self.heads = args.Q.shape[1]
+    def __init__(self, args: AttentionArgs, tiling: Tiling, num_sms: int) -> None:
+        self.args, self.blocks = args, QueryBlocks(args, tiling.tile_m)
+        self.heads = T.bind(args.Q.shape[1] // tiling.tile_heads)
         self.count = T.bind(self.blocks.count * self.heads)
         self.ctas = T.bind(T.max(T.min(self.count, num_sms), 1))
         if not args.variant.packed:
@@ -75,9 +74,9 @@ class TileScheduler:
 
     def __init__(self, args: AttentionArgs, tiling: Tiling, num_sms: int) -> None:
         self.args, self.tiling = args, tiling
-        self.order = TileOrder(args, tiling.tile_m, num_sms)
+        self.order = TileOrder(args, tiling, num_sms)
         has_mask_mod = args.variant.mask_mod is not None
-        self.is_dynamic = tiling.knob("dynamic", args.variant.device_lengths or has_mask_mod)
+        self.is_dynamic = args.variant.device_lengths or has_mask_mod
         self.Claimed = T.workspace((1,), "int32", zeroed=True) if self.is_dynamic else None
         self.block_mask = (
             BlockMask(args, tiling.tile_m, tiling.tile_n, programmatic=True)
@@ -86,22 +85,17 @@ class TileScheduler:
         )
 
     @T.inline
-    def run(
-        self, queue: TileQueue, demand: MBarrier, sequences: Int, cta: Expr, lane: Expr
-    ) -> None:
-        """Ends with a tile of no blocks. A phase of `demand` ends when another tile is needed."""
+    def run(self, queue: TileQueue, sequences: Int, cta: Expr, lane: Expr) -> None:
+        """Ends with a tile of no blocks."""
         producer = queue.pipeline.producer("warp", fence=False)
         tile = Tile(self.args)
         for field in T.static(tile.fields()):
             T.store(field, 0)
-        position, wave, phase = cta, 0, 0
+        position, wave = cta, 0
         while position < self.order.count:
             self._describe(tile, *self.order.coordinates(position, sequences), lane)
             if not self.args.variant.packed or tile.query < tile.q_length:
                 queue.put(tile, producer, lane)
-                if self.is_dynamic:
-                    demand.wait(0, phase)
-                    phase ^= 1
             wave += 1
             position = self._position(wave, cta, lane)
         tile.blocks = 0
@@ -120,7 +114,8 @@ class TileScheduler:
     @T.inline
     def _describe(self, tile: Tile, batch: Int, head: Int, q_block: Int, lane: Expr) -> None:
         """A tile that sees no key gets block 0, which its mask then hides."""
-        tile.batch, tile.head = batch, head
+        tile.batch, tile.head = batch, head * self.tiling.tile_heads
+        tile.kv_head = _divmod(tile.head, self.args.group)[0]
         _, tile.q_start, tile.kv_start, mask = self.args.sequence(tile.batch)
         tile.q_length, tile.kv_length = mask.q_length, mask.kv_length
         tile.query = (

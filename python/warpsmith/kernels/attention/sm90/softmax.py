@@ -25,7 +25,8 @@ class OnlineSoftmax:
 
     The shift is usually the row's scaled maximum, but any shift gives the same final result. So it
     is updated only when the maximum has outgrown it by HEADROOM. After the first block that is
-    rare, and most blocks need neither shuffles nor a rescaling of the output.
+    rare, and most blocks need neither shuffles nor a rescaling of the output. Each row moves
+    its shift by itself, so its bits do not depend on the others.
 
     The rounding error of a huge shift would overflow all of a row's P, or flush it to zero. Such a
     row gets a smaller scale, a power of two, which makes its shift exact. Neighbouring float32

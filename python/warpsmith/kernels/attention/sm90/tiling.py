@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from warpsmith.kernels.attention.variant import Variant
 from warpsmith.kernels.parts.scalars import ceildiv
 
 
@@ -18,15 +19,12 @@ class Tiling(NamedTuple):
     stages: int  # of K, and of V
     q_in_registers: bool = True
     tma_store: bool = True
-    knobs: tuple[tuple[str, Any], ...] = ()
-
-    def knob(self, name: str, default: Any = False) -> Any:
-        return dict(self.knobs).get(name, default)
+    tile_heads: int = 1  # With 2, the consumers take the same queries of heads that share keys.
 
     @property
     def tile_m(self) -> int:
         """The queries in a tile."""
-        return 64 * self.consumers
+        return 64 * self.consumers // self.tile_heads
 
     def padded(self, length: int) -> int:
         """`length` queries, rounded up to whole tiles."""
@@ -43,27 +41,33 @@ def mma_columns(head_dim: int) -> int:
     return ceildiv(head_dim, 16) * 16
 
 
-def shared_columns(head_dim: int, multiple: int = 32) -> int:
-    """The columns of a tile in shared memory, which allow a swizzle of 64 or 128 bytes."""
-    return ceildiv(head_dim, multiple) * multiple
+def shared_columns(head_dim: int) -> int:
+    """The columns of a tile in shared memory: whole rows of the 128-byte swizzle."""
+    return ceildiv(head_dim, 64) * 64
 
 
-_TWO = Tiling(consumers=2, tile_n=128, stages=3)
 _THREE = Tiling(consumers=3, tile_n=96, stages=4)
 # By the widest head that each serves.
-_WIDER = {
+_BY_WIDTH = {
+    64: Tiling(consumers=2, tile_n=128, stages=3),
     128: Tiling(consumers=2, tile_n=128, stages=2),
-    160: Tiling(consumers=2, tile_n=96, stages=2),
     192: Tiling(consumers=2, tile_n=112, stages=2, q_in_registers=False, tma_store=False),
     256: Tiling(consumers=2, tile_n=80, stages=2, q_in_registers=False, tma_store=False),
 }
 
 
-def ranked_tilings(head_dim: int, length: int | None) -> list[Tiling]:
-    """The tilings for `length` queries, best first. None stands for packed sequences."""
-    if head_dim > 64:
-        return [next(tiling for widest, tiling in _WIDER.items() if head_dim <= widest)]
-    # With a head_dim of 64 the exponentials take as long as the MMAs. A third warpgroup gains about
-    # a tenth, unless its taller tiles add more than that in padding after the last query.
-    is_taller = length is not None and _THREE.padded(length) <= 1.1 * _TWO.padded(length)
-    return [_THREE, _TWO] if is_taller else [_TWO, _THREE]
+def ranked_tilings(variant: Variant, head_dim: int, length: int, group: int) -> list[Tiling]:
+    """The tilings for `length` queries, in heads of which `group` share their keys; best first."""
+    tilings = [next(tiling for widest, tiling in _BY_WIDTH.items() if head_dim <= widest)]
+    if variant.score_mod or variant.mask_mod:  # They need the registers.
+        tilings = [tilings[0]._replace(q_in_registers=False)]
+    elif head_dim <= 64 and not variant.packed:
+        # The exponentials now take as long as the MMAs. A third warpgroup gains about a tenth,
+        # unless its taller tiles add more than that in padding after the last query.
+        is_better = _THREE.padded(length) <= 1.1 * tilings[0].padded(length)
+        tilings.insert(0 if is_better else 1, _THREE)
+    # Shorter tiles waste less after the end of a short sequence.
+    has_mask_by_head = variant.mask_mod is not None and variant.mask_mod.uses(1)
+    if (variant.packed or length <= 64) and group % 2 == 0 and not has_mask_by_head:
+        tilings.insert(0, tilings[0]._replace(tile_heads=2))
+    return tilings
