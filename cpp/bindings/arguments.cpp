@@ -179,6 +179,7 @@ std::optional<CUstream> Arguments::current_stream(const Protocol& protocol) cons
     case Protocol::real:
       return double{py::float_(py::reinterpret_borrow<py::object>(object))};
     case Protocol::pointer: {
+      if (object == Py_None) return plan::Pointer{0};
       const py::object address = py::getattr(object, "value", py::none());
       return plan::Pointer{address.is_none() ? 0 : address.cast<uint64_t>()};
     }

@@ -1,4 +1,4 @@
-// The part of `_core.runtime` with which `ws.kernels` looks at arrays before it picks a kernel.
+// The part of `_core.runtime` with which `ws.kernels` looks at arrays, and recalls their kernel.
 #include <algorithm>
 #include <bit>
 #include <functional>
@@ -39,13 +39,17 @@ Arguments read(std::span<PyObject* const> objects, std::span<PyObject* const> na
   }
 }
 
-// Autograd would take the library's results for constants.
+bool needs_gradient(const ArraySource& array) {
+  return array.protocol.framework == Framework::torch &&
+         (torch::is_tracked(array.object) || torch::has_tangent(array.object));
+}
+
+// Autograd would take the results of a plain launch for constants.
 void refuse_gradients(const Arguments& arguments) {
   for (const ArraySource& array : arguments.arrays()) {
-    if (array.protocol.framework != Framework::torch) continue;
-    if (!torch::is_tracked(array.object) && !torch::has_tangent(array.object)) continue;
+    if (!needs_gradient(array)) continue;
     throw BadArgument{array.index,
-                      "requires grad, but ws.kernels computes no gradients; call it under "
+                      "requires grad, but this call computes no gradient; make it under "
                       "torch.no_grad() or in a torch.autograd.Function, or pass .detach()"};
   }
 }
@@ -79,13 +83,15 @@ void append_tensor(std::vector<int64_t>& words, const plan::Tensor& tensor,
   }
 }
 
-// Bytes that hold each number, and of each array its type, shape, strides and alignment, and
-// whether it overlaps or starts with each of the others; and the arguments' GPU.
-py::tuple fingerprint(const py::tuple& objects, const py::tuple& names, bool on_host) {
-  Arguments arguments = read(items_of(objects), items_of(names), on_host, refuse_gradients);
+// Bytes that hold the GPU, each number, and of each array its framework, type, shape, strides and
+// alignment, and whether it overlaps or starts with each of the others.
+py::bytes call_kind(Arguments& arguments) {
   const std::span<const plan::Argument> values = arguments.values();
   std::vector<int64_t> words;
   words.reserve(24 * values.size());
+  words.push_back(arguments.gpu().value_or(-1));
+  for (const ArraySource& array : arguments.arrays())
+    words.push_back(int64_t(array.protocol.framework));
   for (size_t i = 0; i < values.size(); ++i) {
     words.push_back(int64_t(values[i].index()));
     if (const auto* tensor = std::get_if<plan::Tensor>(&values[i])) {
@@ -98,9 +104,58 @@ py::tuple fingerprint(const py::tuple& objects, const py::tuple& names, bool on_
       words.push_back(int64_t(pointer->address));
     }
   }
-  return py::make_tuple(
-      py::bytes(reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]),
-      arguments.gpu());
+  return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]};
+}
+
+// The kind of a call, and its GPU.
+py::tuple fingerprint(const py::tuple& objects, const py::tuple& names, bool on_host) {
+  Arguments arguments = read(items_of(objects), items_of(names), on_host, refuse_gradients);
+  return py::make_tuple(call_kind(arguments), arguments.gpu());
+}
+
+// What `calls` remembers for these arrays on a GPU; null if they are anything else.
+py::object remembered(const py::dict& calls, std::span<PyObject* const> objects) {
+  if (!emulation().is_none() || std::ranges::any_of(objects, torch::is_subclass)) return {};
+  try {
+    Arguments arguments(objects, Memory::gpu);
+    if (std::ranges::any_of(arguments.arrays(), needs_gradient)) return {};
+    return py::reinterpret_borrow<py::object>(
+        PyDict_GetItem(calls.ptr(), call_kind(arguments).ptr()));
+  } catch (const BadArgument&) {
+    return {};
+  }
+}
+
+// `Runner.call`, for a kind of call that it has made before, and otherwise None. In Python this
+// would take longer than the launch. `calls` holds a function and the allocators of its outputs.
+py::object repeat_call(const py::dict& calls, const py::tuple& operands, const py::object& out,
+                       const py::tuple& captured) {
+  std::vector<PyObject*> objects;
+  objects.reserve(operands.size() + captured.size() + 4);
+  auto append = [&](const py::tuple& items) {
+    for (PyObject* item : items_of(items)) objects.push_back(item);
+  };
+  append(operands);
+  objects.push_back(out.ptr());
+  append(captured);
+  const py::object call = remembered(calls, objects);
+  if (!call) return py::none();
+
+  const py::handle function = PyTuple_GET_ITEM(call.ptr(), 0);
+  const auto allocators = py::reinterpret_borrow<py::tuple>(PyTuple_GET_ITEM(call.ptr(), 1));
+  py::tuple outputs(allocators.size());
+  for (size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = i == 0 && !out.is_none() ? out : allocators[i]();
+  objects.resize(operands.size());
+  std::erase(objects, Py_None);
+  append(outputs);
+  append(captured);
+  if (!function.is_none()) {
+    const auto result = py::reinterpret_steal<py::object>(
+        PyObject_Vectorcall(function.ptr(), objects.data(), objects.size(), nullptr));
+    if (!result) throw py::error_already_set();
+  }
+  return outputs.size() == 1 ? py::object(outputs[0]) : outputs;
 }
 
 }  // namespace
@@ -108,6 +163,7 @@ py::tuple fingerprint(const py::tuple& objects, const py::tuple& names, bool on_
 void bind_arrays(py::module_& module) {
   module.def("describe_array", &describe_array);
   module.def("fingerprint", &fingerprint);
+  module.def("repeat_call", &repeat_call);
 }
 
 }  // namespace ws::bindings

@@ -109,12 +109,6 @@ class Launcher {
   std::vector<std::shared_ptr<const Loaded>> loaded_;
 };
 
-// The context variable that `ws.emulating` sets.
-py::handle emulation() {
-  static const py::handle variable = PyContextVar_New("emulation", Py_None);
-  return variable;
-}
-
 // The type's own call slot: pybind11's dispatch and a Python frame would double the launcher's
 // cost. The subclass in Python provides `_load` and `_call_emulated`.
 PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
@@ -123,9 +117,7 @@ PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
     if (keywords != nullptr && PyDict_Size(keywords) != 0) {
       throw ArgumentError("a kernel takes its arguments by position, not by keyword");
     }
-    py::object block;
-    if (PyContextVar_Get(emulation().ptr(), nullptr, &block.ptr()) != 0) return nullptr;
-    if (!block.is_none())
+    if (const py::object block = emulation(); !block.is_none())
       return py::handle(self).attr("_call_emulated")(block, py::handle(args)).release().ptr();
     while (const std::optional<int> ordinal = launcher.launch(items_of(args))) {
       py::handle(self).attr("_load")(*ordinal);
@@ -138,6 +130,18 @@ PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
 }
 
 }  // namespace
+
+py::handle emulation_variable() {
+  static const py::handle variable = PyContextVar_New("emulation", Py_None);
+  return variable;
+}
+
+py::object emulation() {
+  PyObject* block = nullptr;
+  if (PyContextVar_Get(emulation_variable().ptr(), nullptr, &block) != 0)
+    throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(block);
+}
 
 void bind_launch(py::module_& module) {
   module.def("emulate", emulate_call);
@@ -152,7 +156,7 @@ void bind_launch(py::module_& module) {
   module.def("runs_on", [](std::string_view arch, std::string_view gpu) {
     return parse_target(arch).runs_on(parse_target(gpu).sm);
   });
-  module.attr("emulation") = emulation();
+  module.attr("emulation") = emulation_variable();
 }
 
 }  // namespace ws::bindings

@@ -7,6 +7,10 @@ namespace ws::bindings {
 
 using ReleaseGil = py::call_guard<py::gil_scoped_release>;
 
+// The context variable that `ws.emulating` sets, and its value, which is None outside any block.
+py::handle emulation_variable();
+py::object emulation();
+
 void bind_arrays(py::module_& module);
 void bind_gpu(py::module_& module);
 void bind_module(py::module_& module);

@@ -86,6 +86,22 @@ const char* misdescription(py::handle tensor, const plan::Tensor& view, bool on_
   return nullptr;
 }
 
+bool is_subclass(py::handle object) {
+  static PyTypeObject* tensor = nullptr;
+  static PyTypeObject* parameter = nullptr;
+  if (parameter == nullptr) {
+    const py::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+    if (!module || !py::hasattr(module, "nn")) return false;
+    auto keep = [](py::object type) {
+      return reinterpret_cast<PyTypeObject*>(type.release().ptr());
+    };
+    tensor = keep(module.attr("Tensor"));
+    parameter = keep(module.attr("nn").attr("Parameter"));
+  }
+  PyTypeObject* type = Py_TYPE(object.ptr());
+  return type != tensor && type != parameter && PyType_IsSubtype(type, tensor) != 0;
+}
+
 bool is_tracked(py::handle tensor) {
   static const py::handle is_grad_enabled = interned("is_grad_enabled");
   static py::handle module;

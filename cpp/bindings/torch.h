@@ -11,6 +11,8 @@ namespace ws::bindings::torch {
 // Why the memory that `view` describes does not hold the values of `tensor`; null if it does.
 const char* misdescription(py::handle tensor, const plan::Tensor& view, bool on_host);
 
+// Whether `object` is of a subclass of torch's tensor, such as DTensor, other than Parameter.
+bool is_subclass(py::handle object);
 // Whether autograd is recording what happens to `tensor`.
 bool is_tracked(py::handle tensor);
 // Whether it is a dual tensor of forward-mode differentiation.

@@ -200,3 +200,6 @@ def describe_array(
 def fingerprint(
     objects: tuple[object, ...], names: tuple[str, ...], on_host: bool
 ) -> tuple[bytes, int | None]: ...
+def repeat_call(
+    calls: dict[Any, Any], operands: tuple[Any, ...], out: Any, captured: tuple[Any, ...]
+) -> Any: ...

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -50,14 +50,22 @@ def _itemsize(dtype: str) -> int:
     return Type(dtype).bytes(1)
 
 
-def allocate(like: Any, spec: ArraySpec) -> Any:
-    """An uninitialised array of the framework and device of `like`, or else a `ws.Tensor`."""
+def allocator(like: Any, spec: ArraySpec) -> Callable[[], Any]:
+    """Makes uninitialised arrays of the framework and device of `like`, or else `ws.Tensor`s."""
     shape, dtype = spec
     if (torch := sys.modules.get("torch")) and isinstance(like, torch.Tensor):
-        return like.new_empty(shape, dtype=getattr(torch, dtype))
+        strides, dtype = arrays.row_major_strides([n or 1 for n in shape]), getattr(torch, dtype)
+        # It is the quickest of torch's ways to allocate.
+        return functools.partial(
+            torch.empty_strided, shape, strides, dtype=dtype, device=like.device
+        )
     if (cupy := sys.modules.get("cupy")) and isinstance(like, cupy.ndarray):
-        with like.device:
-            return cupy.empty(shape, dtype)
+        return functools.partial(_cupy_empty, cupy, shape, dtype, like.device.id)
     if isinstance(like, np.ndarray):
-        return np.empty(shape, dtype)
-    return arrays.empty(shape, dtype, like.__dlpack_device__()[1])
+        return functools.partial(np.empty, shape, dtype)
+    return functools.partial(arrays.empty, shape, dtype, like.__dlpack_device__()[1])
+
+
+def _cupy_empty(cupy: Any, shape: tuple[int, ...], dtype: str, device: int) -> Any:
+    with cupy.cuda.Device(device):
+        return cupy.empty(shape, dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from warpsmith._core.runtime import repeat_call
 from warpsmith.ops.functions.traced import tensors_of
 from warpsmith.ops.op import Op
 from warpsmith.ops.runner import runner_for
@@ -28,28 +29,34 @@ def run(
         return dynamo.call(kind, options, operands, out, emulate)
     runner = runner_for(kind, options)
     captured = tensors_of(options) if runner.reads_tensors else ()
-    if torch is not None and _needs_dispatcher(torch, kind, (*operands, out, *captured)):
-        from warpsmith.ops.pytorch import calls
+    if torch is None or not isinstance(operands[0], torch.Tensor):
+        return runner.call(operands, out, emulate, captured)
+    # PyTorch's dispatcher costs more than a whole launch, so a plain call goes around it.
+    if not _is_observed(torch, kind, operands):
+        if (
+            emulate is None
+            and (made := repeat_call(runner.calls, operands, out, captured)) is not None
+        ):
+            return made
+        if all(_is_plain(torch, x) for x in (*operands, out, *captured)):
+            return runner.call(operands, out, emulate, captured)
+    from warpsmith.ops.pytorch import calls
 
-        return calls.call(kind, options, operands, out, emulate)
-    return runner.call(operands, out, emulate, captured)
+    return calls.call(kind, options, operands, out, emulate)
 
 
-def _needs_dispatcher(torch: Any, op: type[Op[Any]], arguments: tuple[Any, ...]) -> bool:
-    """PyTorch's dispatcher costs more than a whole launch, so a plain call goes around it."""
-    tensor, state = torch.Tensor, torch._C
-    if not isinstance(arguments[0], tensor):
-        return False
-    for x in arguments:
-        kind = type(x)
-        if kind is tensor or (x is not None and kind is torch.nn.Parameter):
-            if x.requires_grad and state.is_grad_enabled():
-                return True
-        elif x is not None and kind is not float and isinstance(x, tensor):
-            return True
+def _is_observed(torch: Any, kind: type[Op[Any]], operands: tuple[Any, ...]) -> bool:
+    """Whether a mode or a tracer must see the call, or autocast must change it."""
+    state = torch._C
     if state._is_any_autocast_enabled():
-        dtype = torch.get_autocast_dtype("cuda" if arguments[0].is_cuda else "cpu")
-        for operand, x in zip(op.operands, arguments, strict=False):
-            if operand.autocast and getattr(x, "dtype", dtype) != dtype:
+        dtype = torch.get_autocast_dtype("cuda" if operands[0].is_cuda else "cpu")
+        for operand, x in zip(kind.operands, operands, strict=True):
+            if x is not None and operand.autocast and getattr(x, "dtype", dtype) != dtype:
                 return True
-    return bool(state._len_torch_dispatch_stack() or state._is_tracing() or arguments[0].is_meta)
+    return bool(state._len_torch_dispatch_stack() or state._is_tracing())
+
+
+def _is_plain(torch: Any, x: Any) -> bool:
+    if type(x) is torch.Tensor or type(x) is torch.nn.Parameter:
+        return not (x.is_meta or (x.requires_grad and torch.is_grad_enabled()))
+    return not isinstance(x, torch.Tensor)

@@ -5,18 +5,18 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpsmith import executable
-from warpsmith._core.runtime import emulation, fingerprint
+from warpsmith._core.runtime import emulation, fingerprint, repeat_call
 from warpsmith.builder.function import PrimFunc
 from warpsmith.errors import ArgumentError, DeviceError
-from warpsmith.ops.arrays import ArraySpec, Shaped, allocate, dense
+from warpsmith.ops.arrays import ArraySpec, Shaped, allocator, dense
 from warpsmith.ops.device import DeviceInfo
-from warpsmith.ops.functions.traced import Traced
+from warpsmith.ops.functions.traced import Traced, tensors_of
 from warpsmith.ops.op import Op
 from warpsmith.runtime.arrays import ArrayInfo, describe
 
@@ -45,12 +45,10 @@ def check_out_kind(op: Op[Any], out: Shaped, spec: ArraySpec) -> None:
 
 
 class _Call(NamedTuple):
-    """What is remembered of a call."""
+    """What is remembered of a call. `repeat_call` reads it too."""
 
     compiled: executable.Executable | None  # None if every output is empty
-    given: Sequence[bool]  # which operands are not None
-    first_output: ArraySpec
-    other_outputs: Sequence[ArraySpec]
+    allocators: tuple[Callable[[], Any], ...]  # of the outputs
 
 
 class Runner:
@@ -65,8 +63,8 @@ class Runner:
         read = [f"a tensor of {each.name}" for each in op.functions() for _ in each.kinds]
         self._names = (*(operand.name for operand in op.operands), "out", *read)
         self.reads_tensors = bool(read)
-        self._captured = [tensor for each in op.functions() for tensor in each.tensors]
-        self._calls: dict[tuple[bytes, DeviceInfo, str | None], _Call] = {}
+        self._captured = tensors_of(op.functions())
+        self.calls: dict[bytes | tuple[bytes, DeviceInfo], _Call] = {}
         self._compiled: dict[tuple[Hashable, str], executable.Executable] = {}
 
     def __call__(self, *operands: Any, out: Any = None, emulate: str | None = None) -> Any:
@@ -81,27 +79,32 @@ class Runner:
         return self.call(operands, out, emulate, self._captured)
 
     def call(
-        self, operands: tuple[Any, ...], out: Any, emulate: str | None, captured: Sequence[Any]
+        self, operands: tuple[Any, ...], out: Any, emulate: str | None, captured: tuple[Any, ...]
     ) -> Any:
         """The same, with the tensors that the operator's functions are to read."""
+        if (
+            emulate is None
+            and (made := repeat_call(self.calls, operands, out, captured)) is not None
+        ):
+            return made
         block = emulation.get()
         if block is not None and emulate is None:
             emulate = block.arch
         kind, ordinal = fingerprint((*operands, out, *captured), self._names, emulate is not None)
         device = find_device(ordinal, emulate)
-        key = kind, device, emulate
-        if (call := self._calls.get(key)) is None:
-            if len(self._calls) >= _MAX_REMEMBERED_CALLS:
-                self._calls.clear()
+        key = kind if emulate is None else (kind, device)
+        if (call := self.calls.get(key)) is None:
+            if len(self.calls) >= _MAX_REMEMBERED_CALLS:
+                self.calls.clear()
             call = self._prepare(device, emulate is not None, operands, out, captured)
-            self._calls[key] = call
+            self.calls[key] = call
 
-        compiled, given, first_output, other_outputs = call
+        compiled, (allocate_first, *allocate_others) = call
         if out is None:
-            out = allocate(operands[0], first_output)
-        others = [allocate(operands[0], spec) for spec in other_outputs] if other_outputs else ()
+            out = allocate_first()
+        others = [allocate() for allocate in allocate_others]
         if compiled is not None:
-            arguments = *itertools.compress(operands, given), out, *others, *captured
+            arguments = *(x for x in operands if x is not None), out, *others, *captured
             if emulate is None:
                 compiled(*arguments)
             elif block is None:
@@ -131,9 +134,9 @@ class Runner:
                     raise ArgumentError(f"{op.name}: 'out' overlaps {name}")
         if others:
             outputs += itertools.starmap(dense, others)
-        given = [value is not None for value in operands]
+        allocators = tuple([allocator(operands[0], spec) for spec in (first, *others)])
         if 0 in first.shape and all(0 in spec.shape for spec in others):
-            return _Call(None, given, first, others)
+            return _Call(None, allocators)
 
         if op.targets and device.arch not in op.targets:
             refusal = ArgumentError if emulated else DeviceError
@@ -141,7 +144,7 @@ class Runner:
         config = next(op.configs(device, *inputs, *outputs), None)
         if config is None:
             raise ArgumentError(f"{op.name} has no configuration for these arguments")
-        return _Call(self.compile(config, device.arch), given, first, others)
+        return _Call(self.compile(config, device.arch), allocators)
 
     def compile(self, config: Hashable, arch: str) -> executable.Executable:
         """The function of a configuration, which is kept for the calls that choose it."""

@@ -13,6 +13,12 @@ def strict_checks(monkeypatch):
     monkeypatch.setattr(ws.Executable, "emulate", strictly)
 
 
+@pytest.fixture(autouse=True)
+def new_runners(monkeypatch):
+    """A runner remembers each call's configuration, which a test may choose for another device."""
+    monkeypatch.setattr(runner, "_runners", {})
+
+
 @pytest.fixture
 def few_sms(monkeypatch):
     """Configures for a GPU of 4 SMs, so that small arrays give each persistent CTA several tiles."""

@@ -70,6 +70,18 @@ def test_torch_compile_follows_what_a_function_reads(apply):
         torch.testing.assert_close(compiled(X, table, width), expected)
 
 
+def test_what_torch_compile_cannot_read_runs_eagerly(apply):
+    column = np.arange(11, dtype="float32")
+
+    def step(x, diagonal):
+        return apply(x + 1, lambda x, i, j: np.abs(x) * column[j] if j - i == diagonal else x)
+
+    compiled = torch.compile(step, backend="eager")
+    for diagonal in 1, 2:
+        expected = torch.where(J - I == diagonal, (X + 1).abs() * J, X + 1)
+        torch.testing.assert_close(compiled(X, diagonal), expected)
+
+
 def test_a_tensor_that_is_read_gets_no_gradient_and_is_refused(apply):
     table = X.clone().requires_grad_()
     with pytest.raises(ws.ArgumentError, match="reads a tensor that requires grad"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -54,10 +55,23 @@ def trace(
         raise ArgumentError(
             f"'{name}' must be a function of ({parameters}), not {type(function).__name__}"
         )
-    if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+    if "torch._dynamo" not in sys.modules:
+        return _trace_eagerly(function, name, parameters, mask)
+    if sys.modules["torch"].compiler.is_dynamo_compiling():
         from warpsmith.ops.functions import under_dynamo
 
-        return _finish(_record(Recording(name), under_dynamo.adapted(function), parameters, mask))
+        # A graph break in a loop makes Dynamo give up the whole frame, which then runs eagerly.
+        for adapted in (under_dynamo.adapted(function),):
+            return _finish(_record(Recording(name), adapted, parameters, mask))
+    return _hidden_from_dynamo()(function, name, parameters, mask)
+
+
+@functools.cache
+def _hidden_from_dynamo() -> Callable[..., Traced]:
+    return sys.modules["torch"].compiler.disable(_trace_eagerly)  # type: ignore[no-any-return]
+
+
+def _trace_eagerly(function: Callable[..., Any], name: str, parameters: str, mask: bool) -> Traced:
     plain = None
     try:
         plain = _record(Recording(name), function, parameters, mask)
@@ -78,9 +92,9 @@ def trace(
         raise ArgumentError(recording.refusal or cause) from error
 
 
-def tensors_of(options: Sequence[Any]) -> list[Any]:
+def tensors_of(options: Sequence[Any]) -> tuple[Any, ...]:
     """Those that the functions among an operator's options read."""
-    return [tensor for x in options if isinstance(x, Traced) for tensor in x.tensors]
+    return tuple([tensor for x in options if isinstance(x, Traced) for tensor in x.tensors])
 
 
 def _record(

@@ -129,4 +129,4 @@ def _substitute(function: Callable[..., Any], name: str | None) -> None:
 _substitute(call_intrinsic, None)
 for _name, _function in T_FUNCTIONS:
     if _name in SPELLINGS and inspect.isroutine(_function):
-        _substitute(_function, _name)
+        _substitute(inspect.unwrap(_function), _name)

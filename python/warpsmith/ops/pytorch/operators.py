@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from warpsmith.errors import ArgumentError
-from warpsmith.ops.arrays import ArraySpec, allocate
+from warpsmith.ops.arrays import ArraySpec
 from warpsmith.ops.functions.traced import Traced
 from warpsmith.ops.functions.values import dtype_name
 from warpsmith.ops.op import Op
@@ -98,14 +98,16 @@ class Operator:
         first, *others = self.op(options).infer(*map(spec_of, operands))
         if out_dtype is not None:
             first = ArraySpec(first.shape, dtype_name(out_dtype))
-        return [allocate(operands[0], spec) for spec in (first, *others)]
+        return [
+            operands[0].new_empty(x.shape, dtype=getattr(torch, x.dtype)) for x in (first, *others)
+        ]
 
     def _compute(self, *args: Any) -> list[torch.Tensor]:
         *operands, captured, options, out_dtype, emulate = args
         out = None if out_dtype is None else self._allocate(*args)[0]
         runner = runner_for(self.kind, _options_of(options))
         with torch.no_grad():  # The operands keep `requires_grad` below autograd.
-            outputs = runner.call(tuple(operands), out, emulate, captured)
+            outputs = runner.call(tuple(operands), out, emulate, tuple(captured))
         return list(outputs) if isinstance(outputs, tuple) else [outputs]
 
     def _record(self, keys: Any, *args: Any) -> Any:

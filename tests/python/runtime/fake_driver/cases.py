@@ -251,6 +251,20 @@ def test_a_launch_is_ordered_with_the_stream_of_each_framework(side_stream):
     assert waits_since(before) == [(side_stream, 0), (0, side_stream)]
 
 
+def test_a_repeated_library_call_makes_new_outputs_and_takes_its_own_arrays():
+    x, weight, out = ws.empty((3, 64)), ws.empty(64), ws.empty((3, 64))
+    before = record.launches
+    results = [ws.kernels.rms_norm(x, weight, out=given) for given in (None, None, out, out)]
+    assert record.launches == before + 4
+    assert results[0].address != results[1].address and results[1].shape == (3, 64)
+    assert results[2] is results[3] is out
+    for _ in range(2):
+        assert [y.shape for y in ws.kernels.rms_norm_backward(x, x, weight)] == [(3, 64), (64,)]
+        assert ws.kernels.softmax(ws.empty((0, 64))).shape == (0, 64)
+    with ws.emulating(), pytest.raises(ws.ArgumentError, match="is on a GPU"):
+        ws.kernels.rms_norm(x, weight)
+
+
 def test_all_launches_of_a_library_call_go_to_one_stream(side_stream):
     # The odd pitch takes a copy of `a` first, whose launch has only Warpsmith's own arrays.
     a, b = ws.empty((8, 9), "float16"), ws.empty((9, 8), "float16")
