@@ -22,6 +22,7 @@ SUITES = [
     "tile_gemm",
     "tile_examples",
     "attention",
+    "attention_backward",
     "rows",
     "launch_cost",
     "compile_cost",

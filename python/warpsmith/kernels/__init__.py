@@ -3,6 +3,12 @@
 Each function runs the operator of the same name, which is a `ws.ops.Op`.
 """
 
+from warpsmith.kernels.attention.backward.op import (
+    AttentionBackward,
+    VarlenAttentionBackward,
+    attention_backward,
+    varlen_attention_backward,
+)
 from warpsmith.kernels.attention.op import Attention, VarlenAttention, attention, varlen_attention
 from warpsmith.kernels.attention.paged import PagedAttention, paged_attention
 from warpsmith.kernels.gemm.block_scaled import BlockScaledMatmul, block_scaled_matmul
@@ -17,6 +23,7 @@ from warpsmith.kernels.rows.transpose import Transpose, transpose
 
 __all__ = [
     "Attention",
+    "AttentionBackward",
     "BlockScaledMatmul",
     "GroupedMatmul",
     "Matmul",
@@ -27,7 +34,9 @@ __all__ = [
     "SoftmaxBackward",
     "Transpose",
     "VarlenAttention",
+    "VarlenAttentionBackward",
     "attention",
+    "attention_backward",
     "block_scaled_matmul",
     "grouped_matmul",
     "matmul",
@@ -39,4 +48,5 @@ __all__ = [
     "softmax_backward",
     "transpose",
     "varlen_attention",
+    "varlen_attention_backward",
 ]

@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, Protocol
+import sys
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, ClassVar, Protocol
 
 from warpsmith import PrimFunc
 from warpsmith.errors import ArgumentError
 from warpsmith.kernels.attention import checks
+from warpsmith.kernels.attention.backward.op import AttentionBackward, VarlenAttentionBackward
 from warpsmith.kernels.attention.checks import Window
 from warpsmith.kernels.attention.sm80.heuristic import has_few_queries, sm80_config
 from warpsmith.kernels.attention.sm90.kernel import sm90_configs
-from warpsmith.kernels.attention.variant import Causal, Variant
-from warpsmith.ops import (
-    ArrayInfo,
-    ArraySpec,
-    DeviceInfo,
-    Op,
-    Operand,
-    Shaped,
-    Split,
-    Traced,
-    run,
-    trace,
-)
+from warpsmith.kernels.attention.variant import Causal, Variant, traced_mods
+from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, Split, Traced, run
 
 QKV_OPERANDS = tuple(Operand(name, autocast=True) for name in "qkv")
 
@@ -45,6 +36,7 @@ class Forward(Op[Config]):
     mask_mod: Traced | None = None
     return_lse: bool = False
     batch_invariant: bool = False
+    deterministic: bool = False
 
     def for_backward(self) -> Forward:
         return dataclasses.replace(self, return_lse=True)
@@ -101,7 +93,34 @@ class Forward(Op[Config]):
             yield portable
 
 
-class Attention(Forward):
+class Differentiable(Forward):
+    """A forward pass whose gradients `backward_op` computes."""
+
+    backward_op: ClassVar[type[AttentionBackward]]
+
+    def backward(
+        self,
+        grads: Sequence[Any],
+        outputs: Sequence[Any],
+        *operands: Any,
+        needed: Sequence[bool],
+        emulate: str | None = None,
+    ) -> tuple[Any, ...]:
+        """The gradients of `q`, `k` and `v`. It needs `lse` among the outputs."""
+        out, lse = outputs
+        grad = out.new_zeros(out.shape) if grads[0] is None else grads[0]
+        grad_lse = grads[1] if len(grads) > 1 else None
+        torch = sys.modules.get("torch")
+        is_asked = torch is not None and torch.are_deterministic_algorithms_enabled()
+        options = self.causal, self.score_mod, self.mask_mod, self.deterministic or is_asked
+        arrays, rest = (grad, *operands[:3], out, lse, grad_lse), operands[3:]
+        return (
+            *run(self.backward_op, options, *arrays, *rest, emulate=emulate),
+            *[None] * len(rest),
+        )
+
+
+class Attention(Differentiable):
     """The operator of `attention`.
 
     Its operands are `q`, `k`, `v`, the numbers `scale`, `softcap`, `window_left` and
@@ -110,6 +129,7 @@ class Attention(Forward):
     """
 
     name = "attention"
+    backward_op = AttentionBackward
     operands = (*QKV_OPERANDS, *checks.NUMBER_OPERANDS, Operand("kv_lengths", optional=True))
 
     def infer(self, q: Shaped, k: Shaped, v: Shaped, *rest: Any) -> tuple[ArraySpec, ...]:
@@ -127,7 +147,7 @@ class Attention(Forward):
         return self._configs(device, variant, q, k, v, out)
 
 
-class VarlenAttention(Forward):
+class VarlenAttention(Differentiable):
     """The operator of `varlen_attention`.
 
     Its operands are those of `Attention`, with `cu_seqlens_q` and `cu_seqlens_k` in the place of
@@ -135,6 +155,7 @@ class VarlenAttention(Forward):
     """
 
     name = "varlen_attention"
+    backward_op = VarlenAttentionBackward
     operands = (
         *QKV_OPERANDS,
         *checks.NUMBER_OPERANDS,
@@ -155,16 +176,6 @@ class VarlenAttention(Forward):
         return self._configs(device, variant, q, k, v, rest[6])
 
 
-def traced_mods(
-    score_mod: Callable[..., Any] | Traced | None, mask_mod: Callable[..., Any] | Traced | None
-) -> tuple[Traced | None, Traced | None]:
-    """A caller's functions, as the fields of an operator."""
-    return (
-        trace(score_mod, "score_mod", "score, b, h, i, j"),
-        trace(mask_mod, "mask_mod", "b, h, i, j", mask=True),
-    )
-
-
 def attention(
     q: Any,
     k: Any,
@@ -181,6 +192,7 @@ def attention(
     mask_mod: Callable[..., Any] | None = None,
     return_lse: bool = False,
     batch_invariant: bool = False,
+    deterministic: bool = False,
 ) -> Any:
     """`softmax(q @ k.T * scale) @ v` for each head. By default, scale = head_dim ** -0.5.
 
@@ -193,10 +205,12 @@ def attention(
     j)` says which keys are visible. A query that sees no key gives zeros.
 
     The result goes to `out`, or to a new array. `return_lse` adds each row's log-sum-exp. With
-    `batch_invariant`, a request's bits never depend on the rest of its batch.
+    `batch_invariant`, a request's bits never depend on the rest of its batch. Under PyTorch's
+    autograd, `deterministic` is passed on to `attention_backward`.
     """
     causal = checks.checked_causal("attention", causal)
-    options = causal, *traced_mods(score_mod, mask_mod), bool(return_lse), bool(batch_invariant)
+    flags = bool(return_lse), bool(batch_invariant), bool(deterministic)
+    options = causal, *traced_mods(score_mod, mask_mod), *flags
     numbers = checks.number_operands("attention", scale, softcap, window)
     return run(Attention, options, q, k, v, *numbers, kv_lengths, out=out, emulate=emulate)
 
@@ -218,6 +232,7 @@ def varlen_attention(
     mask_mod: Callable[..., Any] | None = None,
     return_lse: bool = False,
     batch_invariant: bool = False,
+    deterministic: bool = False,
 ) -> Any:
     """`attention` for sequences that are packed end to end, in arrays of (tokens, heads, head_dim).
 
@@ -226,7 +241,8 @@ def varlen_attention(
     query and key. Tokens outside every sequence give zeros. The log-sum-exp is (heads, tokens).
     """
     causal = checks.checked_causal("varlen_attention", causal)
-    options = causal, *traced_mods(score_mod, mask_mod), bool(return_lse), bool(batch_invariant)
+    flags = bool(return_lse), bool(batch_invariant), bool(deterministic)
+    options = causal, *traced_mods(score_mod, mask_mod), *flags
     numbers = checks.number_operands("varlen_attention", scale, softcap, window)
     operands = q, k, v, *numbers, cu_seqlens_q, cu_seqlens_k
     return run(VarlenAttention, options, *operands, out=out, emulate=emulate)

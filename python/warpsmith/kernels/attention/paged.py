@@ -8,8 +8,9 @@ from typing import Any
 from warpsmith.errors import ArgumentError
 from warpsmith.kernels.attention import checks
 from warpsmith.kernels.attention.checks import Window
-from warpsmith.kernels.attention.op import Config, Forward, traced_mods
+from warpsmith.kernels.attention.op import Config, Forward
 from warpsmith.kernels.attention.sm80.heuristic import sm80_config
+from warpsmith.kernels.attention.variant import traced_mods
 from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Operand, Shaped, run
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from warpsmith import T
-from warpsmith.kernels.attention.args import AttentionArgs, clamp
+from warpsmith.kernels.attention.args import AttentionArgs, Sequence, clamp
 from warpsmith.lang.types import Expr, Int
 
 
@@ -14,9 +14,11 @@ class QueryBlocks:
     over the earlier sequences. So one number after a sequence's last block may be unused.
     """
 
+    _side = 0  # which of the two arrays of offsets
+
     def __init__(self, args: AttentionArgs, tile_m: int) -> None:
         self.args, self.tile_m = args, tile_m
-        length = args.Q.shape[2]
+        length = self._length = (args.Q, args.K)[self._side].shape[2]
         if args.variant.packed:
             self.count = T.bind(T.Select(args.batches == 0, 0, length // tile_m + args.batches))
         else:
@@ -27,7 +29,8 @@ class QueryBlocks:
         """The number of a sequence's first block."""
         if not self.args.variant.packed:
             return batch * self.per_sequence
-        return clamp(self.args.cu_seqlens[0][batch], 0, self.args.Q.shape[2]) // self.tile_m + batch
+        offset = self.args.cu_seqlens[self._side][batch]
+        return clamp(offset, 0, self._length) // self.tile_m + batch
 
     @T.func
     def batch_of(self, number: Int, sequences: Int) -> Expr:
@@ -42,3 +45,24 @@ class QueryBlocks:
             else:
                 high = middle
         return low
+
+    def locate(self, number: Int, sequences: Int) -> tuple[Expr, Sequence, Expr]:
+        """A block's request, and its first row within that. An unused block is past the end."""
+        batch = self.batch_of(number, sequences)
+        row = (number - self.first(batch)) * self.tile_m
+        if self.args.variant.packed:
+            row = T.Select(T.And(row >= 0, sequences > 0), row, self._length)
+        return batch, self.args.sequence(batch), T.bind(row)
+
+    def rows_of(self, number: Int, sequences: Int) -> tuple[Int, Expr, Expr]:
+        """A block's entry and first row in the arrays, and how many rows its request has left."""
+        _, (entry, *starts, mask), row = self.locate(number, sequences)
+        lengths = mask.q_length, mask.kv_length
+        length = lengths[self._side] if self.args.variant.packed else self._length
+        return entry, T.bind(starts[self._side] + row), T.bind(length - row)
+
+
+class KeyBlocks(QueryBlocks):
+    """The same numbering, for blocks of keys."""
+
+    _side = 1

@@ -42,6 +42,24 @@ class Scores:
         score = score * (self.scale if self.softcap is None else self.softcap)
         return self.score_mod(score, batch, head, i, j)
 
+    @property
+    def has_slope(self) -> bool:
+        """Whether `slope` may be other than 1, as it is not where `score_mod` adds a bias."""
+        if self.softcap is not None or self.score_mod is None:
+            return self.softcap is not None
+        op, _, _, detail = self.score_mod.traced.derivative().steps[-1]
+        return op != "constant" or float(detail) != 1
+
+    def slope(self, product: Expr, batch: Int, head: Int, i: Int, j: Int) -> Float:
+        """The derivative of the final score by the scaled one."""
+        score, slope = product * self.scale, T.float32(1)
+        if self.softcap is not None:
+            tanh = self.capped(product)
+            score, slope = tanh * self.softcap, T.fma(-tanh, tanh, 1.0)
+        if self.score_mod is None:
+            return slope
+        return slope * self.score_mod.with_derivative(score, batch, head, i, j)[1]
+
 
 def _as_float32(value: Float) -> Expr:
     """A positive value as a normal float32, so that it times 0 or an infinity is no NaN."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from warpsmith.ops import Traced
+from warpsmith.ops import Traced, trace
 
 Causal: TypeAlias = bool | Literal["bottom_right"]
 
@@ -59,3 +60,13 @@ class Variant(NamedTuple):
         given = {name: getattr(self, name) for name in names}
         given |= {"cu_seqlens_q": self.packed, "cu_seqlens_k": self.packed}
         return {name: None for name, is_given in given.items() if not is_given}
+
+
+def traced_mods(
+    score_mod: Callable[..., Any] | Traced | None, mask_mod: Callable[..., Any] | Traced | None
+) -> tuple[Traced | None, Traced | None]:
+    """A caller's functions, as the fields of an operator."""
+    return (
+        trace(score_mod, "score_mod", "score, b, h, i, j"),
+        trace(mask_mod, "mask_mod", "b, h, i, j", mask=True),
+    )

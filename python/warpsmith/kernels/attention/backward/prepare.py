@@ -1,0 +1,80 @@
+"""The launches that come before the main one."""
+
+from __future__ import annotations
+
+import math
+
+from warpsmith import T, Tx
+from warpsmith.kernels.attention.args import clamp
+from warpsmith.kernels.attention.backward.problem import DELTA, LSE, Problem
+from warpsmith.kernels.attention.scores import LOG2_E
+
+_WARPS = 8
+
+
+@T.inline
+def prepare_queries(problem: Problem) -> None:
+    """Computes the statistics of each block of queries, and clears its accumulator of dQ.
+
+    They are lse in base 2, and delta = dO . O - grad_lse. Padding and queries that see no key get
+    an lse of infinity, which makes their P zero.
+    """
+    args, tiling = T.meta_var((problem.args, problem.config.tiling))
+    with T.launch("prepare"):
+        blocks = problem.stats.shape[0]
+        # The main launch starts at the first blocks, and finds them in L2 if they come last here.
+        index = blocks - 1 - T.cta_id([T.max(blocks, 1)])
+        thread = T.thread_id([32 * _WARPS])
+        if index == blocks - 1 and thread == 0:
+            problem.next_tile[0] = 0
+        if index < 0:
+            return
+        number, head = divmod(index, args.heads)
+        entry, first, rows = problem.q_blocks.rows_of(number, problem.sequences())
+        Out, dO = [Tx.cta.alloc((tiling.tile_m, tiling.width), args.dtype) for _ in range(2)]
+        for tile, X in T.static([(Out, problem.Out), (dO, problem.dO)]):
+            block = X[entry, head, first : first + tiling.tile_m, 0 : tiling.width]
+            Tx.cta.copy(tile, block, mask=lambda i, j: i < rows and j < args.head_dim, other=0)
+        row = first + thread
+        is_query = thread < T.min(rows, tiling.tile_m)
+        lse = problem.lse[entry, head, row] if is_query else -math.inf
+        Tx.cta.zero(problem.dq_acc[index])
+        products = Tx.cta.alloc(Out.shape, "float32")
+        Tx.cta.map(products, lambda o, do: T.float32(o) * T.float32(do), Out, dO)
+        sums = Tx.cta.alloc((tiling.tile_m, 1), "float32")
+        Tx.cta.sum(sums, products)
+        dots = T.alloc_shared((tiling.tile_m,), "float32")
+        Tx.cta.copy(dots, sums)
+        T.cuda.cta_sync()
+        if thread < tiling.tile_m:
+            exponent, delta = T.float32(math.inf), T.float32(0)
+            if lse != -math.inf:
+                exponent, delta = lse * LOG2_E - problem.shift, dots[thread]
+                if problem.grad_lse is not None:
+                    delta -= problem.grad_lse[entry, head, row]
+            problem.stats[index, LSE, thread] = exponent
+            problem.stats[index, DELTA, thread] = delta * 2.0**-problem.shift
+
+
+@T.inline
+def clear_unused(problem: Problem) -> None:
+    """Gives zero gradients to the tokens outside every sequence, and counts the packed sequences.
+
+    In an empty problem, that is all tokens.
+    """
+    args, config = T.meta_var((problem.args, problem.config))
+    with T.launch("clear_unused"):
+        cta = T.cta_id([config.num_sms])
+        warp, lane = T.warp_id([_WARPS]), T.lane_id([32])
+        sequences = args.count_sequences()
+        if problem.sequence_count is not None and cta == 0 and warp == 0 and lane == 0:
+            problem.sequence_count[0] = sequences
+        for X, side in T.static([(problem.dQ, 0), (problem.dK, 1), (problem.dV, 1)]):
+            entries, heads, tokens, _ = X.shape
+            begin, end = 0, 0
+            if not config.is_empty:
+                begin, end = [clamp(args.cu_seqlens[side][b], 0, tokens) for b in (0, sequences)]
+            for index in range(cta * _WARPS + warp, begin + tokens - end, config.num_sms * _WARPS):
+                token = index if index < begin else index - begin + end
+                for entry, head in T.grid(entries, heads):
+                    Tx.warp.zero(X[entry, head, token])
