@@ -70,20 +70,27 @@ class RowPartition:
 
     @T.inline
     def load(self, chunk: Int, *tiles_and_arrays: tuple[Buffer, Buffer], fill: float = 0.0) -> None:
-        """Reads a chunk of each array, with `fill` past the row's end.
-
-        A vector of weights serves all rows, and its values past the end are undefined.
-        """
+        """Reads a chunk of each array, with `fill` past the row's end."""
         for values, X in T.static(tiles_and_arrays):
             stored = self.alloc(X.dtype)
-            vectors = T.meta_var(stored[: self.in_vectors])
-            if self.tiling.peeled and len(X.shape) <= len(self.index):
-                Tx.fill(vectors, self._unaligned(X, chunk))
-            else:
-                Tx.copy(vectors, self._vectors(X, chunk), mask=self._mask(chunk), other=fill)
+            in_row = self._mask(chunk)
+            Tx.copy(stored[: self.in_vectors], self._vectors(X, chunk), mask=in_row, other=fill)
             if self.tiling.peeled:
-                stored[self.in_vectors] = X[self._peeled(X)] if self._has_peeled(chunk) else fill
+                stored[self.in_vectors] = X[self._peeled()] if self._has_peeled(chunk) else fill
             Tx.cast(values, stored)
+
+    @T.inline
+    def load_weights(self, chunk: Int, weights: Buffer, W: Buffer) -> None:
+        """Reads a chunk's columns of the vector W. Those past its end get any values."""
+        if self.tiling.peeled:
+            # They are misaligned. A masked copy of them costs rms_norm 12% on an H200.
+            size = T.meta_var(self.tiling.vector_size)
+            for i in T.unroll(self.in_vectors):
+                start: T.let = self.head + self._column(chunk, i // size)
+                weights[i] = W[T.min(start, W.shape[0] - size) + i % size]
+            weights[self.in_vectors] = W[T.min(self.peeled_column, W.shape[0] - 1)]
+        else:
+            self.load(chunk, (weights, W))
 
     @T.inline
     def store(self, chunk: Int, Y: Buffer, values: Buffer) -> None:
@@ -92,7 +99,7 @@ class RowPartition:
         Tx.cast(stored, values)
         Tx.copy(self._vectors(Y, chunk), stored[: self.in_vectors], mask=self._mask(chunk))
         if self.tiling.peeled and self._has_peeled(chunk):
-            Y[self._peeled(Y)] = stored[self.in_vectors]
+            Y[self._peeled()] = stored[self.in_vectors]
 
     def _column(self, chunk: Int, vector: Int) -> Expr:
         """Where one of this thread's vectors starts, counted from the row's first vector."""
@@ -104,8 +111,8 @@ class RowPartition:
 
     def _vectors(self, X: Buffer, chunk: Int) -> Buffer:
         size, stride = self.tiling.vector_size, X.strides[-1]
-        start = self.head
-        if len(X.shape) > len(self.index):
+        start: Int = 0  # A vector of weights serves every row.
+        if len(X.shape) > 1:
             # Even where it changes nothing, rounding shows the compiler that vectors are aligned.
             start = T.ceildiv(row_offset(X, self.index), size) * size
         start += self._column(chunk, 0) * T.int64(stride)
@@ -114,17 +121,11 @@ class RowPartition:
             (self.in_vectors,), X.dtype, X.data, elem_offset=start, layout=TileLayout(vectors)
         )
 
-    def _unaligned(self, W: Buffer, chunk: Int) -> Callable[[Expr], Expr]:
-        """Past the end, the last vector is read again: with a masked copy, rms_norm loses 12%."""
-        size = self.tiling.vector_size
-        last = W.shape[0] - size
-        return lambda i: W[T.min(self.head + self._column(chunk, i // size), last) + i % size]
-
     def _has_peeled(self, chunk: Int) -> Expr:
         return T.And(chunk == 0, self.peeled_column < self.length)
 
-    def _peeled(self, X: Buffer) -> tuple[Expr, ...]:
-        return (*self.index[: len(X.shape) - 1], self.peeled_column)
+    def _peeled(self) -> tuple[Expr, ...]:
+        return (*self.index, self.peeled_column)
 
 
 def dot(a: Buffer, b: Buffer) -> Expr:

@@ -47,7 +47,7 @@ def rms_norm_rows(
     # Small groups have the registers to read their weights while they reduce.
     early = T.meta_var(tiling.threads < 512)
     if early:
-        part.load(0, (weights, W))
+        part.load_weights(0, weights, W)
     part.prefetch(X)
     (total,) = group.all_reduce(sums, squares)
     factor = T.rsqrt(total / T.float32(X.shape[-1]) + eps)
@@ -55,7 +55,7 @@ def rms_norm_rows(
         if chunk < part.chunks - 1:
             part.load(chunk, (values, X))
         if not early:
-            part.load(chunk, (weights, W))
+            part.load_weights(chunk, weights, W)
         Tx.map(values, lambda x, w: x * factor * w, values, weights)
         part.store(chunk, Y, values)
 

@@ -49,6 +49,7 @@ def transpose_tiles(x: T.handle, out: T.handle, *, config: T.constexpr) -> None:
     tiles_m: T.let = T.ceildiv(rows, side)
 
     T.device_entry()
+    T.launch_options(min_blocks_per_sm=3)
     cta = T.cta_id([T.int64(tiles_m) * T.ceildiv(columns, side)])
     T.thread_id([THREADS])
     top: T.let = T.int32(cta % tiles_m) * side
