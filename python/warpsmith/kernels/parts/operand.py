@@ -23,17 +23,22 @@ class SharedOperand:
     """K-tiles of `rows` rows of X, which is A or B.T, or a stack of such matrices.
 
     If X is K-major, each of a tile's rows is a swizzle row. Otherwise a swizzle row holds
-    neighbouring rows at one k, and `gemm_async` takes the tile as transposed.
+    neighbouring rows at one k, and `gemm_async` takes the tile as transposed. The stages are
+    the given `memory`, or come from that pool.
     """
 
-    def __init__(self, pool: SMEMPool, X: Buffer, k_major: bool, stages: int, rows: int) -> None:
+    def __init__(
+        self, memory: SMEMPool | Buffer, X: Buffer, k_major: bool, stages: int, rows: int
+    ) -> None:
         self.k_major, self.rows = k_major, rows
         self.tile_k = SWIZZLE_BYTES // np.dtype(X.dtype).itemsize
         self.source = X if k_major else transposed(X)
         self.padded_rows = rows if k_major else ceildiv(rows, self.tile_k) * self.tile_k
         self.stage_bytes = self.padded_rows * SWIZZLE_BYTES
         shape = (rows, self.tile_k) if k_major else (self.tile_k, self.padded_rows)
-        self.smem = pool.alloc_mma((stages, *shape), X.dtype, SWIZZLE_BYTES)
+        if isinstance(memory, SMEMPool):
+            memory = memory.alloc_mma((stages, *shape), X.dtype, SWIZZLE_BYTES)
+        self.smem = memory
 
     def boxes(
         self, stage: Int, corner: tuple[Int, ...], part: Int = 0, parts: int = 1

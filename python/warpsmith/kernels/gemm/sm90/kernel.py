@@ -22,8 +22,8 @@ from warpsmith.kernels.gemm.sm90.split_k import reduce_split_k
 from warpsmith.kernels.gemm.sm90.tiling import MIN_K_TILES_PER_SPLIT, Tiling
 from warpsmith.kernels.parts.fragments import warp_rows, wgmma_accumulator
 from warpsmith.kernels.parts.operand import SharedOperand, transposed
-from warpsmith.lang import Pipeline, RasterOrder, WarpgroupRole
-from warpsmith.lang.types import Expr, Int
+from warpsmith.lang import Pipeline, RasterOrder, SMEMPool, WarpgroupRole
+from warpsmith.lang.types import Buffer, Expr, Int
 
 
 @T.inline
@@ -53,6 +53,19 @@ def sm90_gemm(args: GemmArgs, tiling: Tiling, num_sms: int) -> None:
         reduce_split_k(partials, args.C, args.fusion)
     else:
         _launch(args, tiling, order, clusters, 1, uses_tma_store)
+
+
+def _operands(pool: SMEMPool, args: GemmArgs, t: Tiling) -> tuple[SharedOperand, SharedOperand]:
+    spec = args.spec
+    memory_a: SMEMPool | Buffer = pool
+    memory_b: SMEMPool | Buffer = pool
+    if t.shifts_columns(spec):  # Each stage of B is followed by that of A.
+        memory_b = pool.alloc_mma((t.stages, t.n + t.m, spec.tile_k), spec.b_dtype)
+        memory_a = memory_b.view(spec.a_dtype).sub[:, t.n :]
+    return (
+        SharedOperand(memory_a, args.A, spec.a_k_major, t.stages, t.m),
+        SharedOperand(memory_b, transposed(args.B), spec.b_k_major, t.stages, t.n),
+    )
 
 
 @T.inline
@@ -95,8 +108,7 @@ def _launch(
             return T.And(4 * warpgroup + warp == of_warp, lane == 0)
 
         pool = T.SMEMPool()
-        A = SharedOperand(pool, args.A, spec.a_k_major, tiling.stages, tiling.m)
-        B = SharedOperand(pool, transposed(args.B), spec.b_k_major, tiling.stages, tiling.n)
+        A, B = _operands(pool, args, tiling)
         writer = (args._replace(C=args.C.sub[grid_split]) if tiling.grid_split_k else args).writer()
         warp_m: T.let = (warpgroup - 1) * 4 + warp
         if tiling.cluster_split_k > 1:
@@ -120,7 +132,7 @@ def _launch(
         pool.commit()
         split: T.let = grid_split * tiling.cluster_split_k + rank % tiling.cluster_split_k
         first_k_tile, k_tiles = split_k.range(split)
-        tiles = TileScheduler(order, clusters, tiling, args.m, rank)
+        tiles = TileScheduler(order, clusters, tiling, spec, (args.m, args.n), rank)
         tiles.init(cta // tiling.cluster_size)
         # L2 is coherent, so it may be asked for the weights before the previous kernel has ended.
         if tiling.prefetched_k_tiles > 0 and warpgroup > 0 and reads_weights_once:
@@ -151,10 +163,11 @@ def _launch(
                 load_b = Load(B, cache_policy(evict_b), *multicast_b)
                 while tiles.valid():
                     a, b, _ = args.matrices(tiles.batch_idx)
+                    left: T.let = tiles.column - tiles.column_shift()
                     for k_tile in range(first_k_tile, first_k_tile + k_tiles, unroll=False):
                         with producer.acquire(A.stage_bytes + B.stage_bytes) as stage:
                             load_a.start(stage, *a, tiles.row, k_tile * spec.tile_k)
-                            load_b.start(stage, *b, tiles.column, k_tile * spec.tile_k)
+                            load_b.start(stage, *b, left, k_tile * spec.tile_k)
                     tiles.next_tile()
                 producer.tail()
             if scales is not None and warp == 1:
@@ -164,7 +177,7 @@ def _launch(
             T.thread_return()
         with WarpgroupRole(warpgroup, (1, 1 + tiling.consumers), tiling.registers[1], True):
             top: T.let = 64 * tiling.blocks * (warpgroup - 1)
-            mainloop = Mainloop(pipeline, A, B, top)
+            mainloop = Mainloop(pipeline, A, B, top, tiles.column_shift)
             writer.load_tensor_scale()
             acc = wgmma_accumulator(64 * tiling.blocks, tiling.n)
             while tiles.valid():

@@ -51,10 +51,20 @@ class Load(NamedTuple):
 
 @T.meta_class
 class Mainloop:
-    """A consumer warpgroup's side of the pipeline. It multiplies the rows of A from `top` on."""
+    """A consumer warpgroup's side of the pipeline.
 
-    def __init__(self, pipeline: Pipeline, a: SharedOperand, b: SharedOperand, top: Int) -> None:
-        self.a, self.b, self.top = a, b, top
+    It multiplies each stage's rows of A from `top` on, by those of B.T from `left()` on.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        a: SharedOperand,
+        b: SharedOperand,
+        top: Int,
+        left: Callable[[], Int] = lambda: 0,
+    ) -> None:
+        self.a, self.b, self.top, self.left = a, b, top, left
         self.stages = pipeline.consumer(lag=1, fence=False)
 
     @T.inline
@@ -128,7 +138,7 @@ class Mainloop:
         Tx.wg.gemm_async(
             acc,
             a.tile(stage, self.top, rows),
-            b.tile(stage, column, columns),
+            b.tile(stage, self.left() + column, columns),
             transA=not a.k_major,
             transB=not b.k_major,
             accum=accumulate,

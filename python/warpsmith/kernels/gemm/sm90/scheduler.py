@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from warpsmith import T
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
+from warpsmith.kernels.gemm.spec import GemmSpec
 from warpsmith.kernels.parts.scalars import materialize
 from warpsmith.lang import RasterOrder, RasterScheduler
 from warpsmith.lang.types import Expr, Int
@@ -25,14 +26,21 @@ class SplitK:
 class TileScheduler(RasterScheduler):
     """Gives `row` and `column`, the corner of this CTA's part of each cluster-sized tile.
 
-    C has `m` rows, and the CTA has this `rank` in its cluster.
+    C has this `shape`, and the CTA this `rank` in its cluster.
     """
 
     def __init__(
-        self, order: RasterOrder, clusters: Expr, tiling: Tiling, m: Expr, rank: Int
+        self,
+        order: RasterOrder,
+        clusters: Expr,
+        tiling: Tiling,
+        spec: GemmSpec,
+        shape: tuple[Expr, Expr],
+        rank: Int,
     ) -> None:
         super().__init__(order, clusters)
-        self.tiling, self.m = tiling, m
+        self.tiling, (self.m, self.n) = tiling, shape
+        self.shifts_columns = tiling.shifts_columns(spec)
         self.rank_m = rank % tiling.cluster_m
         self.rank_n = rank // tiling.cluster_m % tiling.cluster_n
         self.row, self.column, self.row_shift = (T.local_scalar("int32") for _ in range(3))
@@ -51,6 +59,17 @@ class TileScheduler(RasterScheduler):
         # Without these the compiler delays the arithmetic until the first load, which it holds up.
         T.evaluate(T.cuda.wgmma.noop_barrier(self.row))
         T.evaluate(T.cuda.wgmma.noop_barrier(self.column))
+
+    def column_shift(self) -> Int:
+        """How far to the left a tile that overhangs C starts its loads of B, to avoid zero fill.
+
+        The MMAs skip as many rows of the stage, and so run on into those of A that follow it. What
+        they make of those lies outside C.
+        """
+        if not self.shifts_columns:
+            return 0
+        overhang = T.max(self.column - self.n + self.tiling.n, 0)
+        return T.min(T.min(overhang, self.column), self.tiling.m) // 8 * 8
 
     def multicasts(self) -> tuple[tuple[int, Int, Int], tuple[int, Int, Int]]:
         """For `Load`: A is multicast along this CTA's row of the cluster, and B down its column."""

@@ -93,6 +93,10 @@ class Tiling(NamedTuple):
         k_major = spec.a_k_major if self.swap_ab else spec.b_k_major
         return self.n if k_major else 64 * ceildiv(self.n, 64)
 
+    def shifts_columns(self, spec: GemmSpec) -> bool:
+        """Whether a tile that overhangs C loads other rows of B.T in place of zeros."""
+        return spec.a_k_major and spec.b_k_major
+
     def uses_tma_store(self, spec: GemmSpec) -> bool:
         """Whether C is stored by TMA, through shared memory."""
         writes_c = self.cluster_split_k == 1 and not self.grid_split_k
