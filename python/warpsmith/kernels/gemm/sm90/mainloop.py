@@ -97,41 +97,31 @@ class Mainloop:
         partial = wgmma_accumulator(rows, width)
         if scales is not None:
             factors = wgmma_accumulator(rows, width)  # Equal ones end up sharing a register.
-
-        @T.inline
-        def add(part: int) -> None:
-            columns = acc[:, part * width : (part + 1) * width]
-            if scales is not None:
-                Tx.wg.fma(columns, partial, factors, columns)
-            else:
-                Tx.wg.add(columns, columns, partial)
-            # Without this the compiler delays the additions past the next MMAs, and then needs
-            # registers for the results of both.
-            for i in T.unroll(width // 2):
-                T.cuda.wgmma.noop_barrier(acc.local()[part * (width // 2) + i])
-
-        def start(stage: Expr) -> None:
-            for part in range(parts):
-                if part > 0:
-                    T.wgmma_wait()
-                    add(part - 1)
+        Tx.wg.zero(acc)
+        following: T.int32 = self.stages.wait()
+        for remaining in range(k_tiles, 0, -1, unroll=False):
+            stage: T.let = following
+            for part in T.static(range(parts)):
                 self._issue(partial, stage, part * width, False)
                 if scales is not None:
                     scales.read(factors, stage, self.top, part * width)
-
-        # The other warpgroup's MMAs last barely longer than this one's additions, and hide nothing
-        # else. So the wait for the next stage comes while this one's own MMAs run. That gains 4%.
-        with self.stages.acquire() as stage:
-            Tx.wg.zero(acc)
-            start(stage.index)
-        for _ in range(k_tiles - 1, unroll=False):
-            with self.stages.acquire():
+                # The other warpgroup's MMAs last barely longer than this one's additions, and hide
+                # nothing else. So the wait for the next stage comes while this one's own MMAs run,
+                # which gains 6%. A loop that ends with the MMAs, and not the additions, loses 20%.
+                if part == parts - 1 and remaining > 1:
+                    following = self.stages.wait()
                 T.wgmma_wait()
-            add(parts - 1)
-            start(self.stages.held)
-        T.wgmma_wait()
-        self.stages.release()
-        add(parts - 1)
+                if part == parts - 1:
+                    self.stages.release(stage)
+                columns = acc[:, part * width : (part + 1) * width]
+                if scales is not None:
+                    Tx.wg.fma(columns, partial, factors, columns)
+                else:
+                    Tx.wg.add(columns, columns, partial)
+                # Without this the compiler delays the additions past the next MMAs, and then needs
+                # registers for the results of both.
+                for i in T.unroll(width // 2):
+                    T.cuda.wgmma.noop_barrier(acc.local()[part * (width // 2) + i])
 
     def _issue(self, acc: Tile, stage: Int, column: int, accumulate: Bool) -> None:
         a, b, (rows, columns) = self.a, self.b, extents(acc)
