@@ -53,6 +53,10 @@ def measure() -> Iterator[Row]:
             "torch.matmul": _burst(partial(torch.matmul, out=c), a, b),
         },
     )
+    yield _row(
+        "ws.kernels.matmul, new result",
+        {OURS: _burst(ws.kernels.matmul, a, b), "torch.matmul": _burst(torch.matmul, a, b)},
+    )
     yield _new_shapes()
 
 

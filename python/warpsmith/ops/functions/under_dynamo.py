@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.comptime import comptime
+from torch._dynamo.utils import _disable_side_effect_safety_checks_for_current_subtracer
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from warpsmith.builder.intrinsics import call_intrinsic
@@ -25,7 +26,6 @@ from warpsmith.ops.functions.values import (
     torch_name,
 )
 
-_open: list[_Recorder] = []
 _origins: list[tuple[int | None, tuple[str, ...]]] = []
 
 
@@ -104,24 +104,26 @@ def adapted(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Value) -> Any:
         recorder = _Recorder(arguments[0].recording)
         tensors = [recorder.disguised(x) for x in arguments]
-        _open.append(recorder)
         with recorder:
             result = function(*tensors)
-        _open.pop()
         return _fixed(recorder.revealed(result))
 
-    return run
+    # Under activation checkpointing, Dynamo would take entering the mode for a side effect.
+    return lambda *arguments: _disable_side_effect_safety_checks_for_current_subtracer(
+        run, *arguments
+    )
 
 
 def _substitute(function: Callable[..., Any], name: str | None) -> None:
     original = torch.compiler.disable(lambda *args, **named: function(*args, **named))
 
     def either(*args: Any, **named: Any) -> Any:
-        if not _open:
+        mode = torch.overrides._get_current_function_mode()
+        if not isinstance(mode, _Recorder):
             return original(*args, **named)
         if name is None:
-            return _open[-1].call(args[0]._name, args[1:], named)
-        return _open[-1].call(name, args, named)
+            return mode.call(args[0]._name, args[1:], named)
+        return mode.call(name, args, named)
 
     torch.compiler.substitute_in_graph(function, skip_signature_check=True)(either)
 

@@ -26,7 +26,7 @@ from warpsmith.kernels.gemm.sm90.block_scales import check_block_scales, declare
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
 from warpsmith.kernels.gemm.spec import GemmSpec
 from warpsmith.lang.types import Buffer, Expr
-from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, run
+from warpsmith.ops import ArrayInfo, ArraySpec, DeviceInfo, Op, Operand, Shaped, Split, run
 
 
 class GroupedConfig(NamedTuple):
@@ -142,6 +142,12 @@ class GroupedMatmul(Op[GroupedConfig]):
         absent = [] if config.spec.block_scaled else ["scale_a", "scale_b"]
         absent += [] if config.a_rows_dtype else ["a_rows"]
         return grouped.specialize(config=config, **dict.fromkeys(absent))
+
+    def splits(self, a: Shaped, b: Shaped, *others: Shaped | None) -> list[Split]:
+        """By the columns of every group's matrix, or along k, but not with block scales."""
+        if len(b.shape) == 2 or others[2] is not None:
+            return []
+        return [Split({"b": 2}, (1,)), Split({"a": 1, "b": 1}, (None,))]
 
     def backward(
         self,
