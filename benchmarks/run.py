@@ -24,10 +24,12 @@ SUITES = [
     "attention",
     "attention_backward",
     "rows",
+    "llama",
     "launch_cost",
     "compile_cost",
 ]
 NEED_NO_GPU = ["compile_cost"]
+ONLY_BY_NAME = ["llama"]  # It needs transformers, and most of an H100's memory.
 
 
 def main() -> None:
@@ -56,7 +58,7 @@ def main() -> None:
     }
     print(machine, "'speed' is the peer's time over ours.\n", sep="\n")
     rows = []
-    for suite in options.suites or possible:
+    for suite in options.suites or [each for each in possible if each not in ONLY_BY_NAME]:
         measured = list(importlib.import_module(suite).measure())
         for title, table in report.tables(measured).items():
             report.print_table(title, table)
