@@ -32,9 +32,6 @@ struct PageBytes {
   void mark(uintptr_t offset, uintptr_t size) {
     for_lines(offset, size, [this](size_t line, uint64_t bytes) { bits[line] |= bytes; });
   }
-  void add(const PageBytes& other) {
-    for (size_t line = 0; line < kLines; ++line) bits[line] |= other.bits[line];
-  }
   bool has(uintptr_t offset) const {
     return (bits[offset / kLineBytes] >> offset % kLineBytes & 1U) != 0;
   }

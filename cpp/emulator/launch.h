@@ -13,7 +13,7 @@
 
 namespace ws::emulator {
 
-struct LaunchHistory;
+class LaunchHistory;
 struct Profile;
 struct Program;
 

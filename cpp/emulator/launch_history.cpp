@@ -28,23 +28,23 @@ uint32_t checksum(uintptr_t line, uint64_t bytes) {
 
 }  // namespace
 
-void AccessHistory::begin_launch() {
+void LaunchHistory::begin_launch() {
+  constexpr uint64_t kLaunchesKept = 16;
   ++launches_;
-  std::erase_if(
-      pages_, [&](const auto& entry) { return entry.second.launch + kLaunchesKept <= launches_; });
+  std::erase_if(entries_,
+                [&](const Entry& entry) { return entry.launch + kLaunchesKept <= launches_; });
 }
 
-void AccessHistory::add(uintptr_t page, const PageBytes& bytes) {
+void Footprint::add(uintptr_t page, const PageBytes& bytes) {
   Record& record = pages_[page];
-  record.launch = launches_;
+  record.bytes = bytes;
   for (size_t line = 0; line < PageBytes::kLines; ++line) {
     if (bytes.bits[line] == 0) continue;
-    record.bytes.bits[line] = bytes.bits[line];
     record.checksums[line] = checksum(page + line * PageBytes::kLineBytes, bytes.bits[line]);
   }
 }
 
-void AccessHistory::add_intact(std::span<const std::byte> memory, PageMap<PageBytes>& found) const {
+void Footprint::add_intact(std::span<const std::byte> memory, PageMap<PageBytes>& found) const {
   auto start = reinterpret_cast<uintptr_t>(memory.data());
   uintptr_t end = start + memory.size();
   for (auto entry = pages_.lower_bound(start - start % PageBytes::kBytes);
@@ -56,15 +56,17 @@ void AccessHistory::add_intact(std::span<const std::byte> memory, PageMap<PageBy
       bool is_inside =
           at + std::countr_zero(bytes) >= start && at + unsigned(std::bit_width(bytes)) <= end;
       if (bytes != 0 && is_inside && checksum(at, bytes) == record.checksums[line]) {
-        found[page].bits[line] = bytes;
+        found[page].bits[line] |= bytes;
       }
     }
   }
 }
 
 void EarlierAccesses::recall(const LaunchHistory& history, std::span<const std::byte> array) {
-  history.writes.add_intact(array, writes_);
-  history.late_reads.add_intact(array, late_reads_);
+  for (const LaunchHistory::Entry& entry : history.entries()) {
+    entry.writes.add_intact(array, writes_);
+    entry.late_reads.add_intact(array, late_reads_);
+  }
 }
 
 bool EarlierAccesses::has_any(const PageMap<PageBytes>& pages, std::span<const std::byte> bytes) {

@@ -6,21 +6,21 @@
 #include <cstdint>
 #include <map>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "emulator/host_pages.h"
 
 namespace ws::emulator {
 
-// The bytes that the last few launches used in one way.
-class AccessHistory {
+// The bytes that a launch, or one thread of it, used in one way.
+class Footprint {
  public:
-  static constexpr uint64_t kLaunchesKept = 16;
-
-  void begin_launch();
+  // Notes what the bytes hold now.
   void add(uintptr_t page, const PageBytes& bytes);
 
-  // Adds the bytes of `memory` that hold what a launch left there. Arrays are freed and
-  // refilled between launches, so an address alone proves nothing.
+  // Adds the bytes of `memory` that still hold that. Arrays are freed and refilled between
+  // launches, so an address alone proves nothing.
   void add_intact(std::span<const std::byte> memory, PageMap<PageBytes>& found) const;
 
  private:
@@ -28,18 +28,31 @@ class AccessHistory {
     PageBytes bytes;
     // Of the marked bytes of each line.
     std::array<uint32_t, PageBytes::kLines> checksums{};
-    uint64_t launch = 0;
   };
 
   std::map<uintptr_t, Record> pages_;
-  uint64_t launches_ = 0;
 };
 
 // For a dependent launch that touches memory too early: what the launches that may still be running
 // wrote, and what they read after they had let the next one start.
-struct LaunchHistory {
-  AccessHistory writes;
-  AccessHistory late_reads;
+class LaunchHistory {
+ public:
+  struct Entry {
+    uint64_t launch;
+    Footprint writes;
+    Footprint late_reads;
+  };
+
+  // Forgets all but the last few.
+  void begin_launch();
+  void add(Footprint writes, Footprint late_reads) {
+    entries_.push_back({launches_, std::move(writes), std::move(late_reads)});
+  }
+  const std::vector<Entry>& entries() const { return entries_; }
+
+ private:
+  std::vector<Entry> entries_;
+  uint64_t launches_ = 0;
 };
 
 // The part of a history that lies in one launch's arrays.

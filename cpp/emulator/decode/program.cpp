@@ -64,6 +64,7 @@ Instruction decode(const Statement& statement, Scope& scope) {
   instruction.run = mnemonic->decode(decoder);
   decoder.finish();
   if (mnemonic->is_lanewise) classify_lanewise(instruction, statement.opcode);
+  instruction.is_simple = mnemonic->is_lanewise && !instruction.guard;
   instruction.few_slots = few_slots_of(instruction, scope);
   return instruction;
 }

@@ -21,7 +21,7 @@ namespace ws::emulator {
 // An index into `Program::code`.
 using Pc = uint32_t;
 
-struct Instruction {
+struct alignas(64) Instruction {
   // How it treats registers that an asynchronous instruction is still using.
   enum class Role : uint8_t {
     ordinary,
@@ -49,7 +49,19 @@ struct Instruction {
     Use use = Use::operand;
   };
 
+  // The slots of `reads` and `writes`, padded to lengths at which no loop is mispredicted. It
+  // leaves out the results whose doubts the instruction sets.
+  struct FewSlots {
+    std::array<Slot, 4> reads;
+    std::array<Slot, 2> writes;
+  };
+
+  // These three are all that most instructions need, and share a cache line.
   Execute run;
+  // If they fit.
+  std::optional<FewSlots> few_slots;
+  // Lanewise, and with no guard.
+  bool is_simple = false;
   // As in its `Mnemonic`.
   std::string_view mnemonic;
   std::optional<Predicate> guard;
@@ -81,13 +93,6 @@ struct Instruction {
   std::optional<Pc> target;
   std::vector<Read> reads;
   std::vector<Slot> writes;
-  // The slots of those two, padded to lengths at which no loop is mispredicted; if they fit.
-  // It leaves out the results whose doubts the instruction sets.
-  struct FewSlots {
-    std::array<Slot, 4> reads;
-    std::array<Slot, 2> writes;
-  };
-  std::optional<FewSlots> few_slots;
 };
 
 struct Register {

@@ -1,35 +1,37 @@
 #include "emulator/machine/claims.h"
 
+#include <utility>
+
 namespace ws::emulator {
 
-Claims::Page& Claims::page_at(uintptr_t address) {
+Claims::Share& Claims::add_share() {
   const std::scoped_lock lock(mutex_);
-  return pages_[address];
+  return *shares_.emplace_back(std::make_unique<Share>(*this));
 }
 
-void Claimant::claim(std::span<const std::byte> bytes, bool writes) {
+void Claims::enter(uintptr_t address, OwnPage& own) {
+  const std::scoped_lock lock(mutex_);
+  own.page = &pages_[address];
+  const std::scoped_lock page_lock(own.page->mutex);
+  own.next = std::exchange(own.page->claimants, &own);
+}
+
+void Claims::Share::claim(std::span<const std::byte> bytes, bool writes) {
   for_pages(bytes, [&](uintptr_t host, uintptr_t offset, std::span<const std::byte> part) {
-    Page& own = pages_[host];
-    if (own.all == nullptr) own.all = &all_->page_at(host);
-    Claims::Page& all = *own.all;
-    std::unique_lock lock(all.mutex, std::defer_lock);
-    PageBytes::for_lines(offset, part.size(), [&](size_t line, uint64_t wanted) {
-      uint64_t& own_reads = own.read.bits[line];
-      wanted &= ~own.written.bits[line] & (writes ? ~uint64_t{0} : ~own_reads);
-      if (wanted == 0) return;
+    OwnPage& own = pages_[host];
+    if (own.page == nullptr) all_->enter(host, own);
+    std::unique_lock lock(own.page->mutex, std::defer_lock);
+    PageBytes::for_lines(offset, part.size(), [&](size_t index, uint64_t wanted) {
+      OwnPage::Line& line = own.lines[index];
+      if ((wanted & ~(line.written | (writes ? 0 : line.read))) == 0) return;
       if (!lock) lock.lock();
-      uint64_t& reads = all.read.bits[line];
-      uint64_t taken = all.written.bits[line];
-      if (writes) taken |= all.read_by_several.bits[line] | (reads & ~own_reads);
-      if ((wanted & taken) != 0) throw NeedsOrder();
-      if (writes) {
-        all.written.bits[line] |= wanted;
-        own.written.bits[line] |= wanted;
-      } else {
-        all.read_by_several.bits[line] |= reads & wanted;
-        reads |= wanted;
-        own_reads |= wanted;
+      for (const OwnPage* other = own.page->claimants; other != nullptr; other = other->next) {
+        const OwnPage::Line& theirs = other->lines[index];
+        if (other != &own && (wanted & (theirs.written | (writes ? theirs.read : 0))) != 0) {
+          throw NeedsOrder();
+        }
       }
+      (writes ? line.written : line.read) |= wanted;
     });
   });
 }

@@ -1,9 +1,12 @@
 // Keeps threads that run different clusters off each other's bytes of global memory.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <span>
+#include <vector>
 
 #include "emulator/host_pages.h"
 
@@ -12,41 +15,52 @@ namespace ws::emulator {
 // Thrown in a thread when the clusters cannot run apart, and must run in order.
 struct NeedsOrder {};
 
-// The bytes that any thread has claimed.
+// The bytes that each thread has claimed.
 class Claims {
  public:
-  struct Page {
-    std::mutex mutex;
-    PageBytes written;
-    PageBytes read;
-    PageBytes read_by_several;
-  };
+  // Those of one thread.
+  class Share;
 
-  Page& page_at(uintptr_t address);
+  Share& add_share();
 
  private:
+  struct Page;
+
+  struct OwnPage {
+    struct Line {
+      uint64_t written = 0;
+      uint64_t read = 0;
+    };
+
+    Page* page = nullptr;
+    const OwnPage* next = nullptr;
+    // Only their own thread changes them, and it holds the page's mutex when it does.
+    std::array<Line, PageBytes::kLines> lines;
+  };
+
+  struct Page {
+    std::mutex mutex;
+    const OwnPage* claimants = nullptr;
+  };
+
+  void enter(uintptr_t address, OwnPage& own);
+
   std::mutex mutex_;
   PageMap<Page> pages_;
+  std::vector<std::unique_ptr<Share>> shares_;
 };
 
-// One thread's claims.
-class Claimant {
+class Claims::Share {
  public:
-  explicit Claimant(Claims& all) : all_(&all) {}
+  explicit Share(Claims& all) : all_(&all) {}
 
   // Must precede the access. Throws `NeedsOrder` if another thread has claimed one of the bytes,
   // unless both only read it.
   void claim(std::span<const std::byte> bytes, bool writes);
 
  private:
-  struct Page {
-    Claims::Page* all = nullptr;
-    PageBytes written;
-    PageBytes read;
-  };
-
   Claims* all_;
-  PageMap<Page> pages_;
+  PageMap<OwnPage> pages_;
 };
 
 }  // namespace ws::emulator

@@ -8,8 +8,9 @@
 namespace ws::emulator {
 
 GlobalMemory::GlobalMemory(const Launch& launch, Tracking& tracking, Claims* claims)
-    : tracking_(&tracking), may_undo_(launch.check || claims != nullptr) {
-  if (claims != nullptr) claimant_.emplace(*claims);
+    : tracking_(&tracking),
+      claims_(claims == nullptr ? nullptr : &claims->add_share()),
+      may_undo_(launch.check || claims != nullptr) {
   for (const Region& region : launch.regions) {
     Area area = area_of(region.address);
     uint64_t index = window_of(region.address);
@@ -60,7 +61,7 @@ void GlobalMemory::undo_writes() {
   }
 }
 
-void GlobalMemory::remember_accesses(const Launch& launch) const {
+void GlobalMemory::remember_accesses(const Launch& launch) {
   for (const Region& region : launch.regions) {
     if (region.has_value == nullptr) continue;
     for (const auto& [host, page] : changed_) {
@@ -72,22 +73,15 @@ void GlobalMemory::remember_accesses(const Launch& launch) const {
     }
   }
   if (launch.history == nullptr) return;
-  launch.history->writes.begin_launch();
-  for (const auto& [host, page] : changed_) launch.history->writes.add(host, page.bytes);
-  launch.history->late_reads.begin_launch();
-  for (const auto& [host, bytes] : read_late_) launch.history->late_reads.add(host, bytes);
+  launch.history->add(std::move(writes_), std::move(late_reads_));
 }
 
-void GlobalMemory::end_checks() {
-  claimant_.reset();
+void GlobalMemory::finish() {
   for (std::vector<Window>& windows : areas_) {
     for (Window& window : windows) window.shadow = Shadow();
   }
-}
-
-void GlobalMemory::add_accesses_of(const GlobalMemory& other) {
-  for (const auto& [host, page] : other.changed_) changed_[host].bytes.add(page.bytes);
-  for (const auto& [host, bytes] : other.read_late_) read_late_[host].add(bytes);
+  for (const auto& [host, page] : changed_) writes_.add(host, page.bytes);
+  for (const auto& [host, bytes] : read_late_) late_reads_.add(host, bytes);
 }
 
 bool GlobalMemory::has_unwritten(uint64_t address, uint64_t size) {

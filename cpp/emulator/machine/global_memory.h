@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -60,19 +59,20 @@ class GlobalMemory {
   }
   // Must precede every write, and every read that has a shadow.
   void claim(std::span<const std::byte> bytes, bool writes) {
-    if (claimant_) claimant_->claim(bytes, writes);
+    if (claims_ != nullptr) claims_->claim(bytes, writes);
   }
+  // Makes further claims as if for another thread.
+  void claim_as(Claims::Share& share) { claims_ = &share; }
   // Must precede every write, once.
   void before_write(uint64_t address, std::span<const std::byte> bytes);
   // Gives the arrays back what they held before the launch.
   void undo_writes();
   // A read of an array that the next launch may overtake.
   void note_late_read(std::span<const std::byte> bytes);
-  void remember_accesses(const Launch& launch) const;
-  // Frees what only further accesses would need.
-  void end_checks();
-  // For `remember_accesses`. They cannot be undone from here.
-  void add_accesses_of(const GlobalMemory& other);
+  // Ends this machine's part in the run: notes what it leaves in memory, and frees the shadows.
+  void finish();
+  // Once the run has been finished, and is to stand.
+  void remember_accesses(const Launch& launch);
 
   // Whether the address lies in a region whose bytes start with no value.
   bool is_scratch(uint64_t address) {
@@ -104,11 +104,13 @@ class GlobalMemory {
 
   std::array<std::vector<Window>, size_t(Area::parameters) + 1> areas_;
   Tracking* tracking_;
-  std::optional<Claimant> claimant_;
+  Claims::Share* claims_;
   bool may_undo_;
   bool has_scratch_ = false;
   PageMap<ChangedPage> changed_;
   PageMap<PageBytes> read_late_;
+  Footprint writes_;
+  Footprint late_reads_;
   std::unordered_map<uint64_t, DiscardedLine> discarded_;
 };
 

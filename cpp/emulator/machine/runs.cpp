@@ -1,5 +1,7 @@
 #include "emulator/machine/runs.h"
 
+#include <algorithm>
+
 #include "emulator/machine/scheduler.h"
 #include "emulator/machine/threads.h"
 
@@ -64,13 +66,10 @@ std::unique_ptr<Machine> run_with_replay(Setup& setup, const Launch& launch, boo
   return replay;
 }
 
-}  // namespace
-
-std::optional<EmulationError> run_and_check(Setup& setup, const Launch& launch) {
-  const RecyclingScope recycling;
-  std::optional<Launch> lenient;
-  std::unique_ptr<Machine> machine = run_on_threads(setup, launch);
-  if (machine == nullptr) machine = run_with_replay(setup, launch, false);
+// `lenient` holds the launch of the machine, if that had to be another.
+std::unique_ptr<Machine> run_alone(Setup& setup, const Launch& launch,
+                                   std::optional<Launch>& lenient) {
+  std::unique_ptr<Machine> machine = run_with_replay(setup, launch, false);
   // Most allowances add order, so only a run that has them tells which findings they excuse.
   if (launch.strict && !machine->findings.empty()) {
     machine->global.undo_writes();
@@ -80,12 +79,30 @@ std::optional<EmulationError> run_and_check(Setup& setup, const Launch& launch) 
     machine = run_with_replay(setup, *lenient, true);
     machine->findings.add_strict(strict);
   }
-  if (launch.history != nullptr && (!setup.is_dependent || machine->follows_earlier_launches)) {
-    *launch.history = {};
+  machine->global.finish();
+  return machine;
+}
+
+}  // namespace
+
+std::optional<EmulationError> run_and_check(Setup& setup, const Launch& launch) {
+  const RecyclingScope recycling;
+  std::optional<Launch> lenient;
+  std::vector<std::unique_ptr<Machine>> machines = run_on_threads(setup, launch);
+  if (machines.empty()) machines.push_back(run_alone(setup, launch, lenient));
+  if (launch.history != nullptr) {
+    if (!setup.is_dependent || std::ranges::any_of(machines, &Machine::follows_earlier_launches)) {
+      *launch.history = {};
+    }
+    launch.history->begin_launch();
   }
-  machine->global.remember_accesses(launch);
-  if (machine->profiler) launch.profiles->push_back(machine->profiler->finish(*machine));
-  return machine->findings.summary();
+  Machine& first = *machines.front();
+  for (const auto& machine : machines) {
+    machine->global.remember_accesses(launch);
+    if (first.profiler && machine.get() != &first) first.profiler->add(*machine->profiler);
+  }
+  if (first.profiler) launch.profiles->push_back(first.profiler->finish(first));
+  return first.findings.summary();
 }
 
 }  // namespace ws::emulator

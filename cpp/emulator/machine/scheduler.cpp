@@ -39,12 +39,14 @@ LaneMask passing_lanes(Warp& warp, const Predicate& guard) {
   return guard.negated ? ~lanes : lanes;
 }
 
+bool follows_loads(const Program& program) {
+  return program.fills_shared_asynchronously || program.loads_tensor_memory ||
+         program.has_relaxed_cluster_barrier;
+}
+
 void run_checked(WarpState& state, const Instruction& instruction, LaneMask lanes) {
   if (!state.meetings.empty()) note_work_beside_barriers(state, instruction, lanes);
-  const Program& program = state.machine.program;
-  bool follows_loads = program.fills_shared_asynchronously || program.loads_tensor_memory ||
-                       program.has_relaxed_cluster_barrier;
-  if (!follows_loads) return run_following_doubts(state, instruction, lanes);
+  if (!follows_loads(state.machine.program)) return run_following_doubts(state, instruction, lanes);
   Time start = state.ordering.now();
   state.loads.pass(instruction, start);
   run_following_doubts(state, instruction, lanes);
@@ -72,15 +74,35 @@ bool is_held_at(WarpState& state, const Instruction& instruction) {
   return state.gate == Gate::held;
 }
 
+// Runs the simple instructions that come next, which need none of the other checks.
+uint64_t run_simple(WarpState& state, uint64_t budget) {
+  const Instruction* code = state.machine.program.code.data();
+  ControlFlow& flow = state.flow;
+  const Path& path = flow.running();
+  uint64_t steps = 0;
+  do {
+    const Instruction& instruction = code[path.pc];
+    flow.begin_instruction(path.lanes);
+    run_following_doubts(state, instruction, path.lanes);
+  } while (++steps < budget && flow.may_continue() && code[path.pc].is_simple);
+  return steps;
+}
+
 // Runs the chosen path for at most `budget` instructions, and returns how many it ran.
 uint64_t run_path(WarpState& state, uint64_t budget) {
   const std::vector<Instruction>& code = state.machine.program.code;
   ControlFlow& flow = state.flow;
   Path& path = flow.running();
   std::optional<Profiler>& profiler = state.machine.profiler;
+  bool is_watched =
+      profiler || (state.machine.launch.check && follows_loads(state.machine.program));
   uint64_t steps = 0;
   do {
     const Instruction& instruction = code[path.pc];
+    if (instruction.is_simple && !is_watched && !watches_registers(state.wgmma)) {
+      steps += run_simple(state, budget - steps);
+      continue;
+    }
     LaneMask lanes = path.lanes;
     LaneMask doubtful = 0;
     if (instruction.guard) {

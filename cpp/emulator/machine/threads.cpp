@@ -34,13 +34,13 @@ class Team {
   enum class Outcome : uint8_t { done, restart, needs_order };
 
   Team(Setup& setup, const Launch& launch, uint64_t threads)
-      : setup_(setup), launch_(launch), machines_(threads) {}
+      : setup_(setup), launch_(launch), machines_(threads), taken_(threads) {}
 
   Outcome run() {
     std::vector<std::future<void>> helpers;
     try {
       start(helpers);
-      work(machines_[0], launch_.poll);
+      work(0, launch_.poll);
       for (std::future<void>& helper : helpers) {
         while (helper.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
           if (launch_.poll) launch_.poll();
@@ -61,38 +61,38 @@ class Team {
     }
   }
 
-  std::unique_ptr<Machine> merge() {
-    std::unique_ptr<Machine> all = std::move(machines_[0]);
-    for (const auto& other : machines_) {
-      if (other == nullptr) continue;
-      all->global.add_accesses_of(other->global);
-      all->follows_earlier_launches |= other->follows_earlier_launches;
-      if (all->profiler) all->profiler->add(*other->profiler);
-    }
-    return all;
+  std::vector<std::unique_ptr<Machine>> take_machines() {
+    std::erase(machines_, nullptr);
+    return std::move(machines_);
   }
 
  private:
   void start(std::vector<std::future<void>>& helpers) {
     try {
       for (size_t i = 1; i < machines_.size(); ++i) {
-        helpers.push_back(std::async(std::launch::async, [this, i] { work(machines_[i], {}); }));
+        helpers.push_back(std::async(std::launch::async, [this, i] { work(i, {}); }));
       }
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
     }
   }
 
-  // Neighbouring clusters use the same pages, so the shares are long until the grid nears its end.
-  ClusterQueue take_share() {
-    uint64_t first = next_, last = 0;
-    do {
-      uint64_t left = setup_.clusters - first;
-      last = first + std::min(left, left / (4 * machines_.size()) + 1);
-    } while (!next_.compare_exchange_weak(first, last));
-    return {first, last};
+  // Neighbouring clusters use the same pages, so each thread has a stretch of the grid to itself,
+  // and helps with the others' only when that is done.
+  std::pair<uint64_t, uint64_t> take_clusters(size_t thread) {
+    constexpr uint64_t kBatchesPerStretch = 64;
+    uint64_t stretch = (setup_.clusters + taken_.size() - 1) / taken_.size();
+    uint64_t batch = stretch / kBatchesPerStretch + 1;
+    for (size_t i = 0; i < taken_.size(); ++i) {
+      size_t owner = (thread + i) % taken_.size();
+      uint64_t first = owner * stretch + taken_[owner].fetch_add(batch);
+      uint64_t end = std::min((owner + 1) * stretch, setup_.clusters);
+      if (first < end) return {first, std::min(first + batch, end)};
+    }
+    return {0, 0};
   }
 
-  void work(std::unique_ptr<Machine>& machine, const std::function<void()>& poll) {
+  void work(size_t thread, const std::function<void()>& poll) {
+    std::unique_ptr<Machine>& machine = machines_[thread];
     const RecyclingScope recycling;
     machine = std::make_unique<Machine>(setup_, launch_, nullptr, &claims_);
     auto check = [&] {
@@ -106,7 +106,12 @@ class Team {
       if (outcome_ != Outcome::done) throw NeedsOrder();
     };
     try {
-      while (outcome_ == Outcome::done && !(machine->unstarted = take_share()).empty()) {
+      for (uint64_t last = 0; outcome_ == Outcome::done;) {
+        auto [first, end] = take_clusters(thread);
+        if (first == end) break;
+        // Clusters that run out of order must keep apart, just as those of two threads must.
+        if (first < std::exchange(last, end)) machine->global.claim_as(claims_.add_share());
+        machine->unstarted = {first, end};
         run_grid(*machine);
         check();
       }
@@ -116,7 +121,7 @@ class Team {
       stop(Outcome::needs_order);
     }
     machine->host = {};
-    machine->global.end_checks();
+    if (outcome_ == Outcome::done) machine->global.finish();
   }
 
   // The first reason stands.
@@ -129,22 +134,23 @@ class Team {
   const Launch& launch_;
   Claims claims_;
   std::vector<std::unique_ptr<Machine>> machines_;
-  std::atomic<uint64_t> next_ = 0;
+  // How many clusters of each thread's stretch.
+  std::vector<std::atomic<uint64_t>> taken_;
   std::atomic<Outcome> outcome_ = Outcome::done;
 };
 
 }  // namespace
 
-std::unique_ptr<Machine> run_on_threads(Setup& setup, const Launch& launch) {
+std::vector<std::unique_ptr<Machine>> run_on_threads(Setup& setup, const Launch& launch) {
   uint64_t threads = threads_for(setup, launch);
-  if (threads < 2) return nullptr;
+  if (threads < 2) return {};
   while (true) {
     Team team(setup, launch, threads);
     Team::Outcome outcome = team.run();
-    if (outcome == Team::Outcome::done) return team.merge();
+    if (outcome == Team::Outcome::done) return team.take_machines();
     team.undo_writes();
     setup.tracking.restart();
-    if (outcome == Team::Outcome::needs_order) return nullptr;
+    if (outcome == Team::Outcome::needs_order) return {};
   }
 }
 

@@ -53,7 +53,10 @@ def locate(array: Any, name: str) -> tuple[int, View]:
         return first, View(first, first, writable)
     reaches = [(size - 1) * stride for size, stride in zip(array.shape, strides, strict=True)]
     start = first + sum(reach for reach in reaches if reach < 0)
-    return first, View(start, start + sum(map(abs, reaches)) + array.itemsize, writable)
+    view = View(start, start + sum(map(abs, reaches)) + array.itemsize, writable)
+    if not isinstance(array, np.ndarray) and view.stop > _bytes_of(array.untyped_storage()).stop:
+        raise ArgumentError(f"{name} reaches past the end of its storage, which has been resized")
+    return first, view
 
 
 def _owner_of(array: Any) -> Any:

@@ -55,6 +55,12 @@ def test_results_and_reports_are_those_of_one_thread(name):
             assert outcome(body, check=check, threads=threads) == expected
 
 
+def test_a_thread_that_helps_with_lower_clusters_does_not_reorder_their_writes():
+    body = """if (cta == 0) for (int i = 0; i < 3000; ++i) PTX("pmevent 1;");
+        if (cta == 7 || cta == 15) out[t] = cta;"""
+    assert launch(body, check=False, threads=2, **GRID)[0] == 15
+
+
 def test_the_seed_gives_each_cluster_the_same_schedule_on_any_thread():
     body = """__shared__ int next; if (t == 0) next = 0; __syncthreads();
         if (lane == 0) out[cta * 8 + atomicAdd(&next, 1)] = warp;"""

@@ -23,3 +23,10 @@ def test_a_storage_that_has_moved_counts_as_freed():
     job = Job(gpu.address_of(source, "source"), gpu.address_of(out), 4)
     source.resize_(1 << 16)
     assert fault(gpu, "copy", job).buffer == "source (freed)"
+
+
+def test_a_tensor_whose_storage_is_gone_is_refused():
+    tensor = torch.ones(4)
+    tensor.untyped_storage().resize_(0)
+    with pytest.raises(ws.ArgumentError, match="past the end of its storage"):
+        ws.emulator.Device("sm_90a").address_of(tensor)
