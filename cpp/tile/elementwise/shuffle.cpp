@@ -36,6 +36,7 @@ OrReason<ShufflePlan> plan_shuffle(const Call& call, const Site& site) {
   if (!src) return src.refusal();
   auto dst = register_matrix(work->dst, false, 32 / dtype.bits, site);
   if (!dst) return dst.refusal();
+  if (auto refusal = check_no_bystanders(dst->fragment, site)) return *refusal;
   if (dst->rows.warps != src->rows.warps || dst->columns.warps != src->columns.warps ||
       std::ssize(dst->columns.held) * kLanesPerRow != dst->columns.extent()) {
     return decline("needs each warp to hold the same whole rows of both tiles");

@@ -104,6 +104,7 @@ OrReason<MmaPlan> plan_mma(const Call& call, const Site& site) {
   }
   if (auto refusal = check_shapes(plan)) return *refusal;
   if (auto refusal = check_warps(plan)) return *refusal;
+  if (auto refusal = check_no_bystanders(plan.d.fragment, site)) return *refusal;
   if (auto refusal = check_replicas(plan, call)) return *refusal;
   const ir::Region& d = call.region("D");
   for (std::string_view name : {"A", "B", "C"}) {

@@ -123,6 +123,18 @@ OrReason<Fragment> covering_fragment_of(const ir::Region& region, const Site& si
                  region.buffer->name, site.threads, fragment->tile.layout());
 }
 
+std::optional<Refusal> check_no_bystanders(const Fragment& dst, const Site& site) {
+  const ir::Buffer& view = dst.tile.buffer;
+  for (const ir::Buffer& whole :
+       {view, site.pointers.owner(site.pointers.origin(view->data).storage)}) {
+    if (!whole) continue;
+    if (auto all = fragment_of(ir::whole(whole), site);
+        all && (all->holders() & ~dst.holders()).any())
+      return decline("writes in every thread, and only some hold this part of {}", view->name);
+  }
+  return std::nullopt;
+}
+
 int64_t run_along(const Tile& tile, size_t dim, int64_t weight, const Site& site) {
   Iters stepped;
   Iters others;

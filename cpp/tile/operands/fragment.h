@@ -44,6 +44,9 @@ struct Fragment {
 OrReason<Fragment> fragment_of(const ir::Region& region, const Site& site);
 // The same, and each thread of the group must have exactly one share.
 OrReason<Fragment> covering_fragment_of(const ir::Region& region, const Site& site);
+// Declines a slice that leaves out threads which hold other parts of its storage. Code that every
+// thread runs on its own slots would overwrite those.
+std::optional<Refusal> check_no_bystanders(const Fragment& dst, const Site& site);
 
 // The most elements, a power of two, that are adjacent and aligned in memory as the index of `dim`
 // goes up in steps of `weight`.

@@ -97,6 +97,7 @@ OrReason<LocalPlan> plan_group(const Reduction& reduction, const Call& call, con
   if (!src) return src.refusal();
   auto dst = fragment_of(reduction.dst, site);
   if (!dst) return dst.refusal();
+  if (auto refusal = check_no_bystanders(*dst, site)) return *refusal;
   Argument across = call.option("thread_reduce");
   if (auto plan = plan_slot_by_slot(reduction, *dst, *src, site); plan && across.flag(true))
     return *plan;

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import warpsmith as ws
 from warpsmith import T, Tx
-from warpsmith.layout import wg_local_layout, wgmma_fragment_layout
+from warpsmith.layout import R, S, TileLayout, tid_in_wg, wg_local_layout, wgmma_fragment_layout
 
 ACC = wgmma_fragment_layout("D", (64, 32), "float32")
 
@@ -295,3 +295,18 @@ def test_an_exchange_between_warps_needs_all_of_them(refusal, draw, call):
 def test_what_cannot_be_meant_is_refused(refusal, draw, call, reason):
     with refusal(reason) as bench:
         call(bench.spread(draw((64, 32)), ACC))
+
+
+def test_a_slice_that_one_warp_holds_is_all_that_a_call_writes(workbench, draw):
+    data, totals, halves = draw((64, 32)), draw((64, 1)), draw((64, 32), "int8")
+    with workbench(128) as bench:
+        acc, row = bench.spread(data, ACC), bench.spread(totals, ACC.reduce((64, 32), 1))
+        A = bench.spread(halves, wgmma_fragment_layout("A", (64, 32), "int8"))
+        Tx.wg.cast(A[0:16, :], acc[0:16, :])
+        Tx.wg.sum(
+            row[0:1, :], bench.spread(data[:1, :4], TileLayout(S[1, 4] + R[128 : 1 @ tid_in_wg]))
+        )
+    bench.run("sm_90a")
+    halves[:16], totals[0] = data[:16], data[0, :4].sum()
+    assert_array_equal(bench[A], halves)
+    assert_array_equal(bench[row], totals)
