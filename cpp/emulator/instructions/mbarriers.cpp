@@ -92,11 +92,17 @@ Execute decode_inval(Decoder& in) {
 
 Execute decode_transaction(Decoder& in) {
   int64_t sign = in.mnemonic() == "mbarrier.expect_tx" ? 1 : -1;
-  Address address = in.address(take_mbarrier_modifiers(in).space);
+  MbarrierModifiers modifiers = take_mbarrier_modifiers(in);
+  modifiers.relaxed = true;
+  Address address = in.address(modifiers.space);
   Slot bytes = in.source(Type::u32);
   return [=](Warp& warp, LaneMask lanes) {
     for (int lane : each_lane(lanes)) {
-      barrier_at(warp, address, lane).expect_bytes(sign * uint32_t(warp[bytes][lane]));
+      MbarrierRef barrier = barrier_at(warp, address, lane);
+      // Like a relaxed arrival, a completion passes on what a fence has released.
+      if (LaneMask own = LaneMask{1} << lane; sign < 0)
+        release_to(barrier, warp.state(), own, current_access(warp.state(), own), modifiers);
+      barrier.expect_bytes(sign * uint32_t(warp[bytes][lane]));
     }
   };
 }

@@ -449,3 +449,23 @@ def test_a_swizzled_tile_off_its_period_is_refused():
 
     with pytest.raises(CompileError, match="must start on 1024 bytes; it is on 128"):
         ws.compile(kernel, arch="sm_90a")
+
+
+@pytest.mark.filterwarnings("ignore:.*TMA cannot address")
+@pytest.mark.parametrize("first, variant", [(0, "bulk"), (12, "fallback")])
+def test_padded_rows_are_loaded_and_waited_for_as_with_tma(device, first, variant):
+    @T.prim_func
+    def kernel(A: T.Buffer((16, 64), "float16"), B: T.Buffer((8, 64), "float16")):
+        T.device_entry(threads=64)
+        tile, barrier = T.alloc_shared((8, 72), "float16"), T.alloc_shared((1,), "uint64")
+        if T.thread_id() == 0:
+            barrier_for(barrier, 8 * 128)
+        T.cuda.cta_sync()
+        if T.thread_id() == 0:
+            Tx.copy_async(tile[:, :64], A[first : first + 8, :], mbar=barrier.ptr_to([0]))
+        T.cuda.mbarrier_wait(barrier.ptr_to([0]), 0)
+        Tx.cta.copy(B, tile[:, :64])
+
+    a, b = numbered((16, 64)), np.ones((8, 64), "float16")
+    assert device.run(kernel, a, b, arch="sm_90a").explain().calls[0].variant == variant
+    np.testing.assert_array_equal(b, np.pad(a, ((0, 4), (0, 0)))[first : first + 8])
