@@ -77,7 +77,7 @@ def _twin_row(build: Callable[[], Case]) -> Row:
     twin_warps, twin_launch = _fastest(case, lambda warps: partial(case.twin, warps))
     launches = {OURS: our_launch, "Triton": twin_launch, "fast_math": ours(our_warps, True)}
     case.check(launches["fast_math"])
-    timings = ws.bench(launches, rounds=3, warmup=2, repeat=10)
+    timings = ws.bench(launches, rounds=9, warmup=2, repeat=10)
     name = f"{case.name}, warps {our_warps} and {twin_warps}"
     return Row("tile examples", name, timings["impls"], spread=max(timings["spread"].values()))
 
@@ -86,7 +86,7 @@ def _fastest(case: Case, launch_with: Callable[[int], Launch]) -> tuple[int, Lau
     launches = {str(warps): launch_with(warps) for warps in case.warps}
     for launch in launches.values():
         case.check(launch)
-    times = ws.bench(launches, rounds=1, warmup=2, repeat=5)["impls"]
+    times = ws.bench(launches, rounds=3, warmup=2, repeat=5)["impls"]
     best = min(times, key=times.get)
     return int(best), launches[best]
 

@@ -12,7 +12,7 @@ def dropout(
     p: T.float32,
     seed: T.uint64,
     *,
-    warps: T.constexpr = 4,
+    warps: T.constexpr = 2,
 ):
     first = BLOCK * T.device_entry(grid=T.ceildiv(n, BLOCK), threads=32 * warps)
     x = Tx.cta.load(X[first : first + BLOCK], mask="bounds")

@@ -9,7 +9,7 @@ def scan(
     Y: T.Buffer(("rows", "width"), "float32"),
     *,
     width: T.constexpr,
-    warps: T.constexpr = 8,
+    warps: T.constexpr = 4,
 ):
     row = T.device_entry(grid=rows, threads=32 * warps)
-    Y[row, :] = Tx.cta.load(X[row, :]).cumsum()
+    Y[row, :] = Tx.cta.load(X[row, :], cache="cg").cumsum()  # Read once, so not into L1.

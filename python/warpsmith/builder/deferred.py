@@ -9,6 +9,7 @@ from typing import Any
 from warpsmith._core import expr, ir
 from warpsmith._core.expr import Expr
 from warpsmith.builder.builder import Builder, as_condition, running
+from warpsmith.builder.lifting import Elementwise
 from warpsmith.errors import CompileError
 
 
@@ -38,6 +39,11 @@ def only_if(
     value, is_tree = defer(builder, evaluate, in_any_order)
     if builder.ran_python:
         builder.check_state()
+    if isinstance(value, Elementwise):
+        raise CompileError(
+            f"{value!r} cannot be an operand that is computed only if it is chosen",
+            help="use T.Select, & or |, or assign it under an `if`",
+        )
     if not is_tree:
         value = carry_out(builder, value, place)
     body = builder.close(False)

@@ -21,6 +21,7 @@ from warpsmith.builder import intrinsics
 from warpsmith.builder.builder import current, is_library, running
 from warpsmith.builder.deferred import defer, only_if, only_if_chosen
 from warpsmith.builder.function import PrimFunc
+from warpsmith.builder.lifting import Elementwise
 from warpsmith.builder.scalars import current_value
 from warpsmith.errors import CompileError
 from warpsmith.parser.builtin_calls import BUILTIN_CALLS
@@ -140,7 +141,7 @@ class Evaluator:
         builder = current()
         if not builder.follows_python:
             return _SKIPPING[id(function)](first, *(defer(builder, x, True)[0] for x in others))
-        holds = expr.as_condition(first)
+        holds = expr.as_condition(bool(first) if isinstance(first, Elementwise) else first)
         conditions = [expr.Not(holds)] if function is intrinsics.Or else [holds, expr.Not(holds)]
         values = [
             only_if_chosen(builder, condition, evaluate, function.__name__)

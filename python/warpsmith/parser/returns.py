@@ -11,6 +11,7 @@ from warpsmith._core.expr import Expr
 from warpsmith._core.support import Span
 from warpsmith.builder.builder import Builder
 from warpsmith.builder.deferred import carry_out
+from warpsmith.builder.lifting import Elementwise
 from warpsmith.errors import CompileError
 from warpsmith.parser.targets import give_name
 
@@ -88,7 +89,9 @@ def _either(condition: Expr, a: Any, b: Any) -> Any:
         return expr.if_then_else(condition, a, b)
     raise CompileError(
         f"this returns {_describe(a)}, but another run-time path returns {_describe(b)}",
-        help="return numbers, or tuples of the same length, on every path",
+        help="assign the tile to one name on every path, and return that at the end"
+        if isinstance(a, Elementwise)
+        else "return numbers, or tuples of the same length, on every path",
     )
 
 

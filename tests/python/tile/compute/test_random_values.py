@@ -10,6 +10,8 @@ from numpy.testing import assert_array_equal
 
 import warpsmith as ws
 
+from ...script.test_philox import philox, uniform
+
 GROUPS = [("warp", 32), ("wg", 128), ("cta", 50), ("cta", 64), ("cta", 96), ("thread", 1)]
 SHAPES = [(2, 37), (5, 19), (33, 7), (8, 32), (3, 130), (16, 16)]
 KERNEL = """
@@ -26,7 +28,10 @@ class Array(np.ndarray):
 
 
 class NumPyGroup:
-    """What the manual says that the loads and stores do. They are told their tensor's edge."""
+    """What the manual says that a group's calls do."""
+
+    def __init__(self):
+        self.printed = []
 
     def load(self, src, mask=True, other=0, src_rows=None):
         src = src if src_rows is None else src[np.ravel(src_rows)]
@@ -38,6 +43,9 @@ class NumPyGroup:
             return np.add.at(dst, rows, value * mask)
         dst[rows] = np.where(mask, value, dst[rows])
 
+    def print(self, tile):
+        self.printed = [" ".join(map(str, row)) for row in tile]
+
     def full(self, shape, value):
         return np.full(shape, value).view(Array)
 
@@ -48,7 +56,8 @@ class NumPyGroup:
 NUMPY_T = types.SimpleNamespace(
     Select=lambda *args: np.where(*args).view(Array),
     max=np.maximum,
-    int32=np.int32,
+    int32=lambda x: x.astype("int32").view(Array),
+    rand=lambda seed, at: uniform(np.choose(at % 4, np.moveaxis(philox(seed, at // 4), -1, 0))),
     unroll=range,
     cuda=types.SimpleNamespace(cta_sync=lambda: None),
 )
@@ -88,6 +97,7 @@ def program(rng, m, n):
                 f"T.max({name()}, {small()}) % 5",
                 f"T.Select(({name()} > 2) | ({small()} == 1), {name()}, {small()} % 9)",
                 f"{name()}.cumsum({axis()}) % 13",
+                f"T.int32(T.rand(two, {name()} + {small()}) * 8)",
                 f"Table[({name()} ^ {small()}) & 15]",
                 f"G.load(C, mask={name()} > {small()} % 4, other={pick(['3', name()])})",
                 f"G.load(C, src_rows=({name()}.max(1) + G.arange({m})) % {m})",
@@ -115,15 +125,15 @@ def program(rng, m, n):
     ]
     lines = [f"x, y = G.load(A[{whole}]).astype('int32'), G.load(C)"]
     lines += [statement(0), statement(0), pick(stores), "T.cuda.cta_sync()", "C[:, :] = x"]
+    lines += ["G.print(y)"] * (rng.random() < 0.3)
     return "\n".join(lines)
 
 
-def is_accepted(device, seed):
+def is_accepted(device, capfd, seed):
     rng = random.Random(seed)
     scope, threads = rng.choice(GROUPS)
     m, n = (2, 3) if threads == 1 else rng.choice(SHAPES)
     dtype, body = rng.choice(["int8", "float16", "float32", "int64"]), program(rng, m, n)
-    print(f"seed {seed}, {scope} of {threads}\n{body}")
     text = KERNEL.format(dtype=dtype, m=m, n=n, threads=threads) + textwrap.indent(body, "    ")
     try:
         kernel = ws.from_source(text, {"G": getattr(ws.Tx, scope)})
@@ -132,18 +142,18 @@ def is_accepted(device, seed):
         exe = ws.compile(kernel, "sm_90a")
     except ws.CompileError as error:
         assert error.help, error
-        print(error)
         return False
     draw = np.random.default_rng(seed).integers
     shapes = [(m + 1, n + 3), (m + 1, n + 3), (m, n), 16]
     arrays = [draw(0, 9, s).astype(t) for s, t in zip(shapes, [dtype, *["int32"] * 3], strict=True)]
     names = {k: x.copy().view(Array) for k, x in zip(["A", "B", "C", "Table"], arrays, strict=True)}
-    exec(body, {"G": NumPyGroup(), "T": NUMPY_T, "two": 2, **names})
+    exec(body, {"G": (group := NumPyGroup()), "T": NUMPY_T, "two": 2, **names})
     device.run(exe, *arrays, 2)
     for array, expected in zip(arrays, names.values(), strict=True):
-        assert_array_equal(array, expected)
+        assert_array_equal(array, expected, f"seed {seed}, {scope} of {threads}\n{body}")
+    assert capfd.readouterr().out.splitlines()[1:] == group.printed, f"seed {seed}"
     return True
 
 
-def test_programs_give_what_numpy_does_and_nine_in_ten_are_accepted(device):
-    assert sum(is_accepted(device, seed) for seed in range(30)) >= 27
+def test_programs_give_what_numpy_does_and_nine_in_ten_are_accepted(device, capfd):
+    assert sum(is_accepted(device, capfd, seed) for seed in range(30)) >= 27

@@ -129,6 +129,8 @@ def test_extremes_skip_nan_and_the_first_of_equals_wins(device, dtype):
     "body, reason",
     [
         ("y = x if x > 0 else -x", "neither true nor false"),
+        ("y = T.if_then_else(x > 0, x, 0)", "neither true nor false"),
+        ("y = x if n > 0 else -x", "use T.Select"),
         ("y = x + Tx.cta.arange(5)", r"\(8, 8\) and \(5,\) do not broadcast"),
         ("y = x + Tx.warp.arange(8)", "tiles of a cta and a warp"),
         ("y = x + X", "is storage"),
