@@ -1,7 +1,7 @@
 """Eight layers of Llama-3-8B's shape, with random weights: examples/llama beside torch.compile.
 
-The peer is the same Hugging Face model with cuBLAS and cuDNN, and each layer compiled. Both use one
-compiled loss function and torch's fused AdamW. It needs transformers, and 70 GB on the GPU.
+The peer is the same Hugging Face model with cuBLAS and cuDNN, and each layer and the loss
+compiled. Both use torch's fused AdamW. It needs transformers, and 50 GB on the GPU.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ def models() -> tuple[LlamaForCausalLM, LlamaForCausalLM]:
     with torch.device("cuda"):
         peer = LlamaForCausalLM._from_config(LlamaConfig(**CONFIG), dtype=torch.bfloat16)
     ours = example.swap(copy.deepcopy(peer))
-    ours.loss_function = peer.loss_function = torch.compile(peer.loss_function, dynamic=False)
+    peer.loss_function = torch.compile(peer.loss_function, dynamic=False)
     for module in *peer.model.layers, peer.model.norm, peer.model.rotary_emb, ours.model.rotary_emb:
         module.compile(fullgraph=True, dynamic=False)
     return ours, peer

@@ -1,4 +1,4 @@
-"""The kernels between a Llama's products, as PyTorch operators: RoPE, the cache's append, SwiGLU.
+"""A Llama's other kernels, as PyTorch operators: RoPE, the cache's append, SwiGLU and the loss.
 
 `QKV` holds each token's query heads, then its key heads and its value heads. Token t takes its
 angles from row t modulo their number, so that sequences may share them.
@@ -14,7 +14,7 @@ from warpsmith import T, Tx
 from warpsmith.torch import custom_op
 
 THREADS = 128
-COLUMNS = 8 * THREADS  # of SwiGLU, for each CTA
+COLUMNS = 8 * THREADS  # that a CTA takes of a long row
 
 
 @T.func
@@ -144,22 +144,26 @@ def rope_and_append(
     split(part, QKV.sub[token], Q.sub[token], K.sub[slot], V.sub[slot], cos, sin, token)
 
 
+def exp(x):
+    return T.cuda.exp2_approx(x * math.log2(math.e))
+
+
 def sigmoid(x):
-    return T.cuda.rcp_approx(1 + T.cuda.exp2_approx(x * -math.log2(math.e)))
+    return T.cuda.rcp_approx(1 + exp(-x))
 
 
 @T.func
-def load(X, row, first):
-    tile = Tx.cta.alloc((COLUMNS,), X.dtype)
-    Tx.cta.copy(tile, X[row, first : first + COLUMNS], mask="bounds", other=0)
+def load(X, row, first, columns=COLUMNS, other=0):
+    tile = Tx.cta.alloc((columns,), X.dtype)
+    Tx.cta.copy(tile, X[row, first : first + columns], mask="bounds", other=other)
     return tile
 
 
 @T.func
 def store(X, row, first, f, *tiles):
-    out = Tx.cta.alloc((COLUMNS,), X.dtype)
+    out = Tx.cta.alloc(tiles[0].shape, X.dtype)
     Tx.cta.map(out, lambda *xs: f(*map(T.f32, xs)), *tiles)
-    Tx.cta.copy(X[row, first : first + COLUMNS], out, mask="bounds")
+    Tx.cta.copy(X[row, first : first + out.shape[0]], out, mask="bounds")
 
 
 @custom_op(outputs={"dX": lambda grad, x, width: torch.empty_like(x)})
@@ -205,3 +209,67 @@ def swiglu(
     row, first = cta // blocks, cta % blocks * COLUMNS
     gate, up = load(X.sub[:, :width], row, first), load(X.sub[:, width:], row, first)
     store(Y, row, first, lambda gate, up: gate * sigmoid(gate) * up, gate, up)
+
+
+@custom_op(outputs={"dX": lambda grad, loss, x, labels, width: torch.empty_like(x)})
+@T.jit
+def cross_entropy_backward(
+    grad: T.Buffer(("tokens",), "float32"),
+    loss: T.Buffer(("tokens",), "float32"),
+    X: T.Buffer(("tokens", width), "dtype"),
+    labels: T.Buffer(("tokens",), "int64"),
+    dX: T.Buffer(("tokens", width), "dtype"),
+    *,
+    width: T.constexpr,
+    dtype: T.constexpr,
+):
+    columns = T.meta_var(4 * COLUMNS)
+    blocks = T.meta_var(-(-width // columns))
+    T.device_entry()
+    cta, _ = T.cta_id([tokens * blocks]), T.thread_id([THREADS])
+    row, first = cta // blocks, cta % blocks * columns
+    x, label = load(X, row, first, columns), T.int32(labels[row])
+    log_total = loss[row] + X[row, label] if label >= 0 else math.inf
+    scale = grad[row]
+    store(
+        dX,
+        row,
+        first,
+        lambda x, is_label: scale * (exp(x - log_total) - is_label),
+        x,
+        lambda j: first + j == label,
+    )
+
+
+@custom_op(
+    outputs={"loss": lambda x, labels, width: x.new_empty(len(x), dtype=torch.float32)},
+    backward=lambda grads, outputs, x, labels, width: (
+        cross_entropy_backward(*grads, *outputs, x, labels, width=width),
+        None,
+    ),
+)
+@T.jit
+def cross_entropy(
+    X: T.Buffer(("tokens", width), "dtype"),
+    labels: T.Buffer(("tokens",), "int64"),
+    loss: T.Buffer(("tokens",), "float32"),
+    *,
+    width: T.constexpr,
+    dtype: T.constexpr,
+):
+    """The loss of each row of logits, or 0 where its label is negative."""
+    columns = T.meta_var(4 * COLUMNS)
+    T.device_entry()
+    row, thread = T.cta_id([tokens]), T.thread_id([THREADS])
+    largest, total = T.min_value("float32"), 0.0
+    shares = Tx.cta.alloc((columns,), "float32")
+    for first in range(0, width, columns, unroll=False):
+        Tx.cta.cast(shares, load(X, row, first, columns, -math.inf))
+        before = largest
+        largest = T.max(largest, Tx.cta.reduce(shares, "max"))
+        Tx.cta.map(shares, lambda x: exp(x - largest), shares)
+        total = total * exp(before - largest) + Tx.cta.reduce(shares, "sum")
+    if thread == 0:
+        label = labels[row]
+        assert label < width
+        loss[row] = T.log(total) + (largest - X[row, label]) if label >= 0 else 0.0

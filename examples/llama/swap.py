@@ -106,6 +106,15 @@ def find_sequences(model, args, options):
     return args, {**options, "starts": starts.int()}
 
 
+def next_token_loss(logits, labels, vocab_size, num_items_in_batch=None, shift_labels=None, **_):
+    """The loss function of transformers, without a copy of the logits in float32."""
+    if shift_labels is None:
+        shift_labels = nn.functional.pad(labels[..., 1:], (0, 1), value=-100)
+    labels = shift_labels.flatten()
+    total = fused.cross_entropy(logits.view(-1, vocab_size), labels, width=vocab_size).sum()
+    return total / ((labels >= 0).sum() if num_items_in_batch is None else num_items_in_batch)
+
+
 def swap(model):
     """Replaces the model's layers in place. Its joined weights have new names in `state_dict`."""
     config, decoder = model.config, model.model
@@ -114,6 +123,7 @@ def swap(model):
     for index, layer in enumerate(decoder.layers):
         decoder.layers[index] = Layer(layer, config)
     decoder.norm, model.lm_head = Norm(decoder.norm), joined(model.lm_head)
+    model.loss_function = next_token_loss
     # For an implementation that it does not know, transformers makes no mask.
     config._attn_implementation, config.use_cache = "warpsmith", False
     decoder.register_forward_pre_hook(find_sequences, with_kwargs=True)

@@ -9,6 +9,7 @@ import pytest
 torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
 sys.path += [str(Path(__file__).parent), str(Path(__file__).parents[3] / "examples" / "llama")]
+import fused  # noqa: E402
 import swap  # noqa: E402
 from transformer import assert_near  # noqa: E402
 
@@ -31,6 +32,7 @@ def test_training(models, place, packed):
     options = {"input_ids": tokens, "labels": tokens, "position_ids": positions, "use_cache": False}
     got, expected = ours(**options), exact(**options)
     assert_near(got.logits, expected.logits)
+    assert_near(got.loss, expected.loss, 1e-3)
     (got.loss + expected.loss).backward()
     assert_near(ours.lm_head.weight.grad, exact.lm_head.weight.grad)
     assert_near(ours.model.embed_tokens.weight.grad, exact.model.embed_tokens.weight.grad)
@@ -40,6 +42,15 @@ def test_training(models, place, packed):
         assert_near(grad, wanted, 3e-2)
     gate_up = torch.cat([mlp.gate_proj.weight.grad, mlp.up_proj.weight.grad])
     assert_near(layer.gate_up_proj.weight.grad, gate_up)
+
+
+def test_the_loss_of_rows_that_take_several_tiles(place):
+    logits = (5 * torch.randn(3, 5000, device=place)).bfloat16().requires_grad_()
+    labels, grad = torch.tensor([4999, -100, 7], device=place), torch.randn(3, device=place)
+    got = fused.cross_entropy(logits, labels, width=5000)
+    expected = torch.nn.functional.cross_entropy(logits.double(), labels, reduction="none").float()
+    torch.testing.assert_close(got, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y, logits, grad) for y in (got, expected)))
 
 
 def test_generation(models, place):
