@@ -1,8 +1,9 @@
 // These are also what to run under ThreadSanitizer.
 #include <gtest/gtest.h>
 
-#include <cstring>
+#include <cstdint>
 #include <numeric>
+#include <span>
 #include <string>
 #include <vector>
 
