@@ -156,7 +156,9 @@ class Vector {
       if (size) {  // The instruction reads only so many bytes, and fills up with zeros.
         args[1] = unchecked_source(first, e);
         Expr part = minimum(maximum(size - plan_.dtype().bytes(e), 0), bytes);
-        args.emplace_back(cast(width == plan_.vector ? size : part, u32));
+        // A predicate is cheaper than a size, for which the assembler adjusts the address.
+        args.emplace_back(plan_.mask ? logical_not(is_taken(0))
+                                     : cast(width == plan_.vector ? size : part, u32));
       }
       b_.ptx(format("cp.async.{}.shared.global", bytes == 16 ? "cg" : "ca"), args);
     };
