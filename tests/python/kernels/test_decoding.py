@@ -8,6 +8,7 @@ import pytest
 import warpsmith as ws
 from warpsmith.kernels import Attention, attention, paged_attention
 from warpsmith.kernels.attention import op
+from warpsmith.kernels.attention.sm80.heuristic import Sm80Config
 from warpsmith.ops import DeviceInfo, dense, runner
 
 from .test_attention import assert_attends
@@ -83,6 +84,13 @@ def test_decoding_with_uneven_lengths(call, lengths):
 def test_decoding_without_lengths(call_on, batches, length, kv_length):
     q, k, v = operands((batches, 4, length, 128), (batches, 1, kv_length, 128), F16)
     check_dense(call_on("sm_89"), q, k, v, causal="bottom_right")
+
+
+def test_a_request_of_more_parts_than_one_cta_loads_at_once(call, device, monkeypatch):
+    info = DeviceInfo("sm_90a", 22) if device.emulated else DeviceInfo.of_gpu(0)
+    monkeypatch.setattr(runner, "find_device", lambda *_: info)
+    q, k, v = operands((1, 3, 1, 72), (1, 1, 5400, 72))
+    check_dense(call, q, k, v, [5400])
 
 
 @pytest.mark.parametrize("page_size", [16, 23, 368])
@@ -215,21 +223,32 @@ def test_offsets_out_of_range_stay_inside_the_arrays(offsets):
     assert np.isfinite(whole.astype("float32")).all()
 
 
-def best_config(arch, batches, length, kv_length, head_dim=128, **options):
+def best_spec(arch, batches, length, kv_length, head_dim=128, **options):
     q, k = (
         dense((batches, 32, length, head_dim), BF16),
         dense((batches, 8, kv_length, head_dim), BF16),
     )
     device = DeviceInfo.of_target(arch)
-    return next(Attention(**options).configs(device, q, k, k, 0, *[None] * 4, q))
+    return next(Attention(**options).configs(device, q, k, k, 0, *[None] * 4, q)).spec
 
 
 def test_keys_are_split_where_sms_would_idle_unless_that_is_forbidden():
-    assert best_config("sm_90a", 1, 1, 32768).splits_keys
-    assert best_config("sm_90a", 1, 64, 32768).splits_keys
-    assert not best_config("sm_90a", 1, 1, 100).splits_keys
-    assert not best_config("sm_90a", 256, 1, 1024).splits_keys
-    assert not best_config("sm_90a", 1, 1, 32768, batch_invariant=True).splits_keys
+    assert best_spec("sm_90a", 1, 1, 32768).splits_keys
+    assert best_spec("sm_90a", 1, 64, 32768).splits_keys
+    assert not best_spec("sm_90a", 1, 1, 100).splits_keys
+    assert not best_spec("sm_90a", 256, 1, 1024).splits_keys
+    assert not best_spec("sm_90a", 1, 1, 32768, batch_invariant=True).splits_keys
+
+
+@pytest.mark.parametrize(
+    "arch, length, head_dim", [("sm_80", 999, 128), ("sm_86", 999, 128), ("sm_120a", 8, 256)]
+)
+def test_the_largest_tiles_fit_in_shared_memory_and_hardly_spill(arch, length, head_dim):
+    spec = best_spec(arch, 1, length, 2000, head_dim)
+    resources = ws.compile(Sm80Config(spec).build(), arch).resources
+    assert resources.spill_bytes <= 64
+    kib_of_an_sm = 164 if arch == "sm_80" else 100
+    assert spec.tiling.ctas_per_sm * (resources.shared_bytes + 1024) <= kib_of_an_sm * 1024
 
 
 @pytest.mark.gpu

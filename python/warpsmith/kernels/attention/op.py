@@ -84,7 +84,9 @@ class Forward(Op[Config]):
         checks.check_rows(self.name, q=q, k=k, v=v, out=out)
         kv_length = k.shape[0 if variant.packed else 2]
         portable = sm80_config(device, variant, q, k.shape[1], kv_length, not self.batch_invariant)
-        is_best = device.arch != "sm_90a" or portable.splits_keys or has_few_queries(variant, q)
+        is_best = (
+            device.arch != "sm_90a" or portable.spec.splits_keys or has_few_queries(variant, q)
+        )
         if is_best:
             yield portable
         if device.arch == "sm_90a":

@@ -9,9 +9,9 @@ import math
 from warpsmith import T, Tx
 from warpsmith.kernels.attention.scores import Scores
 from warpsmith.kernels.attention.sm80.config import MMA_K, SWIZZLE_COLUMNS, Spec
+from warpsmith.kernels.attention.sm80.partials import reciprocal, weight
 from warpsmith.kernels.attention.sm80.queries import QueryTile
-from warpsmith.lang import SMEMPool
-from warpsmith.lang.types import Bool, Buffer, Expr, Float, Int
+from warpsmith.lang.types import Bool, Buffer, Expr, Int
 from warpsmith.layout import mma_fragment_layout
 
 MAX_SHIFT = 256.0  # Rounding a shift up to this size changes a weight by 1e-5 at most.
@@ -20,20 +20,6 @@ MAX_SHIFT = 256.0  # Rounding a shift up to this size changes a weight by 1e-5 a
 def fragment(operand: str, shape: tuple[int, int], dtype: str = "float32") -> Buffer:
     """An operand of mma.sync in a warp's registers."""
     return T.alloc_local(shape, dtype, layout=mma_fragment_layout(operand, shape))
-
-
-def weight(score: Expr, peak: Expr, factor: Float) -> Expr:
-    """The weight of a score beside that of `peak`. Subtracting first is exact for huge ones too."""
-    return T.cuda.exp2_approx((score - peak) * factor)
-
-
-def reciprocal(total: Expr) -> Expr:
-    """What a row's sum of values is multiplied by. One that has seen no key stays zero."""
-    return T.Select(total == 0, 0.0, T.cuda.rcp_approx(total))
-
-
-def log_sum_exp(peak: Expr, total: Expr, factor: Float) -> Expr:
-    return T.Select(total == 0, -math.inf, peak * (factor * math.log(2)) + T.log(total))
 
 
 @T.meta_class
@@ -137,19 +123,19 @@ class Accumulator:
                 Tx.warp.gemm(O, P, values, O, beta=1.0)
 
     @T.inline
-    def finish(self, exchange: Exchange | None) -> None:
-        """Completes the sums in the warps that took the first keys of each block."""
+    def finish(self) -> None:
+        """Completes each row's total."""
         Tx.warp.sum(self.total, self.total, thread_reduce=True)
-        if exchange is not None:
-            warps_m = T.meta_var(self.spec.tiling.warps_m)
-            if self.warp >= warps_m:
-                for columns, O in T.static(self.O):
-                    Tx.warp.copy(exchange.O[self.warp - warps_m, :, columns], O)
-                Tx.warp.copy(exchange.peak[self.warp - warps_m], self.peak)
-                Tx.warp.copy(exchange.total[self.warp - warps_m], self.total)
-            T.cuda.cta_sync()
-            if self.warp < warps_m:
-                self._merge(exchange, [self.warp + i for i in range(0, exchange.warps, warps_m)])
+
+    @T.inline
+    def store_partials(self, Partials: Buffer) -> None:
+        """Stores the warp's sums in a shared (warps_n, tile_m) array of partial results."""
+        width = T.meta_var(self.spec.mma_dim)
+        own = Partials.sub[self.left // self.keys, self.top : self.top + self.rows]
+        for columns, O in T.static(self.O):
+            Tx.warp.copy(own[:, columns], O)
+        Tx.warp.copy(own[:, width : width + 1], self.peak)
+        Tx.warp.copy(own[:, width + 1 : width + 2], self.total)
 
     @T.inline
     def normalize(self, Os: Buffer) -> None:
@@ -170,26 +156,3 @@ class Accumulator:
         Tx.warp.mul(self.total, self.total, decay)
         for _, O in T.static(self.O):
             Tx.warp.mul(O, O, decay)
-
-    @T.inline
-    def _merge(self, exchange: Exchange, others: list[Expr]) -> None:
-        new_peak, decay = self.row_values(), self.row_values()
-        Tx.warp.cast(new_peak, self.peak)
-        for other in T.static(others):
-            Tx.warp.maximum(new_peak, new_peak, exchange.peak[other])
-        self._rescale(new_peak)
-        for other in T.static(others):
-            Tx.warp.map(decay, weight, exchange.peak[other], new_peak, self.scores.factor)
-            Tx.warp.fma(self.total, exchange.total[other], decay, self.total)
-            for columns, O in T.static(self.O):
-                Tx.warp.fma(O, exchange.O[other, :, columns], decay, O)
-
-
-class Exchange:
-    """Where warps that share their rows leave their sums for the first of them."""
-
-    def __init__(self, spec: Spec, pool: SMEMPool) -> None:
-        self.warps, rows = spec.tiling.warps - spec.tiling.warps_m, spec.tiling.warp_m
-        # The padding puts the rows of a fragment in different banks.
-        self.O = pool.alloc((self.warps, rows, spec.mma_dim + 8), "float32", align=16)
-        self.peak, self.total = (pool.alloc((self.warps, rows, 1), "float32") for _ in range(2))

@@ -5,9 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from warpsmith.kernels.attention.variant import Variant
+from warpsmith.ops import DeviceInfo
 
 MMA_K = 16
 SWIZZLE_COLUMNS = 64
+RESERVED_BYTES = 1024  # of an SM's shared memory, for each CTA
+TRAILER = 8  # the floats after the sums of a partial result
 
 
 class Tiling(NamedTuple):
@@ -32,12 +35,6 @@ class Tiling(NamedTuple):
     def warps(self) -> int:
         return self.warps_m * self.warps_n
 
-    def shared_bytes(self, head_dim: int, paged: bool) -> int:
-        """Of Q, K and V, of where paged keys and values start, and of a short message."""
-        rows = self.tile_m + 2 * self.stages * self.tile_n
-        places = (self.stages + 1) * self.tile_n if paged else 0
-        return 2 * padded(head_dim, SWIZZLE_COLUMNS) * rows + 16 * places + 16
-
 
 class Spec(NamedTuple):
     """A tile's rows are (query, head) pairs, with `pack` heads that share their keys."""
@@ -47,8 +44,17 @@ class Spec(NamedTuple):
     head_dim: int
     pack: int
     tiling: Tiling
-    programmatic: bool  # The target has programmatic dependent launch.
-    split_ctas: int = 0  # If not 0, up to so many CTAs divide the keys of all requests.
+    device: DeviceInfo
+    splits_keys: bool = False
+
+    @property
+    def programmatic(self) -> bool:
+        """Whether the target has programmatic dependent launch."""
+        return self.device.capability >= 90
+
+    @property
+    def resident_ctas(self) -> int:
+        return self.device.num_sms * self.tiling.ctas_per_sm
 
     @property
     def tile_queries(self) -> int:
@@ -64,6 +70,28 @@ class Spec(NamedTuple):
     def shared_dim(self) -> int:
         """The columns of a tile in shared memory."""
         return padded(self.head_dim, SWIZZLE_COLUMNS)
+
+    @property
+    def merges(self) -> bool:
+        """Whether warps leave partial results in shared memory, or else write whole ones."""
+        return self.tiling.warps_n > 1 or self.splits_keys
+
+    @property
+    def dynamic_bytes(self) -> int:
+        """Of Q, K, V and a short message, or of the partial results that take their place."""
+        tiling = self.tiling
+        operands = 2 * self.shared_dim * (tiling.tile_m + 2 * tiling.stages * tiling.tile_n) + 16
+        partials = 4 * tiling.warps_n * tiling.tile_m * (self.mma_dim + TRAILER)
+        # Equal shares need equal numbers of CTAs on all SMs, so no further one may fit.
+        excluding = self.device.shared_bytes // (tiling.ctas_per_sm + 1)
+        return max(operands, partials * self.merges, excluding * self.splits_keys)
+
+    @property
+    def fits(self) -> bool:
+        """Whether an SM has the shared memory for `ctas_per_sm` CTAs."""
+        starts = 16 * (self.tiling.stages + 1) * self.tiling.tile_n * self.variant.paged
+        each = self.dynamic_bytes + padded(starts, 1024) + RESERVED_BYTES
+        return self.tiling.ctas_per_sm * each <= self.device.shared_bytes + RESERVED_BYTES
 
 
 def padded(size: int, multiple: int) -> int:

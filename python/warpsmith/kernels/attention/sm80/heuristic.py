@@ -15,17 +15,12 @@ from warpsmith.ops import ArrayInfo, DeviceInfo
 FEW_QUERIES = 16  # Up to so many, reading K and V takes longer than multiplying.
 FEW_KEYS = 256  # Up to so many, a second launch costs more than splitting saves.
 MANY_KEYS = 4096  # From so many on, the keys of longer queries are split if most SMs would idle.
-RESERVED_BYTES = 1024  # of an SM's shared memory, for each CTA
 
 
 class Sm80Config(NamedTuple):
     """A configuration of the mma.sync kernel."""
 
     spec: Spec
-
-    @property
-    def splits_keys(self) -> bool:
-        return self.spec.split_ctas > 0
 
     def build(self) -> PrimFunc:
         variant = self.spec.variant
@@ -53,20 +48,24 @@ def sm80_config(
         by_head = variant.mask_mod is not None and variant.mask_mod.uses(1)
         pack = 1 if by_head else math.gcd(pack, 16)
     rows = math.inf if variant.packed else q.shape[2] * pack
-    tiling = _fitted(_tiling(rows, head_dim), device, head_dim, variant.paged)
-    resident, splits = device.num_sms * tiling.ctas_per_sm, False
-    if may_split and not variant.packed:
-        tiles = heads // pack * math.ceil(rows / tiling.tile_m)
-        if has_few_queries(variant, q):
-            splits = kv_length > FEW_KEYS and tiles <= resident
-            if not variant.kv_lengths:
-                # Memory stays busy while every SM has a CTA, so only a thin last wave loses time.
-                last_wave = (q.shape[0] * tiles - 1) % resident + 1
-                splits &= kv_length * (1 - last_wave / device.num_sms) > FEW_KEYS
-        else:
-            splits = kv_length >= MANY_KEYS and 3 * q.shape[0] * tiles <= device.num_sms
-    ctas = resident if splits else 0
-    return Sm80Config(Spec(variant, q.dtype, head_dim, pack, tiling, device.capability >= 90, ctas))
+    spec = _fitted(Spec(variant, q.dtype, head_dim, pack, _tiling(rows, head_dim), device))
+    if may_split and not variant.packed and _gains_by_splitting(spec, q, kv_length):
+        # A third stage would delay the start of each part, which measured 1 to 4% slower.
+        tiling = spec.tiling._replace(stages=min(spec.tiling.stages, 2))
+        spec = _fitted(spec._replace(tiling=tiling, splits_keys=True))
+    return Sm80Config(spec)
+
+
+def _gains_by_splitting(spec: Spec, q: ArrayInfo, kv_length: int) -> bool:
+    batches, heads, length, _ = q.shape
+    num_sms, resident = spec.device.num_sms, spec.resident_ctas
+    tiles = heads // spec.pack * math.ceil(length * spec.pack / spec.tiling.tile_m)
+    if length > FEW_QUERIES:
+        return kv_length >= MANY_KEYS and 3 * batches * tiles <= num_sms
+    # With equal lengths, only a last wave that leaves SMs without a CTA loses time.
+    last_wave = (batches * tiles - 1) % resident + 1
+    idle = 1 if spec.variant.kv_lengths else 1 - last_wave / num_sms
+    return tiles <= resident and kv_length * idle > FEW_KEYS
 
 
 def _tiling(rows: float, head_dim: int) -> Tiling:
@@ -77,19 +76,18 @@ def _tiling(rows: float, head_dim: int) -> Tiling:
         return Tiling(2, 2, 16, 32, stages=3)
     if rows <= 64 or head_dim > 128:
         return Tiling(4, 1, 16, 64, stages=2)
-    return Tiling(4, 1, 32, 64, 2, 3) if head_dim <= 64 else Tiling(4, 1, 32, 64)
+    return Tiling(4, 1, 32, 64, stages=2 if head_dim <= 64 else 1)
 
 
-def _fitted(tiling: Tiling, device: DeviceInfo, head_dim: int, paged: bool) -> Tiling:
+def _fitted(spec: Spec) -> Spec:
     """Gives up stages, then half of a block's keys, and then CTAs, to fit in shared memory."""
+    tiling = spec.tiling
     widths = (tiling.warp_n, tiling.warp_n // 2) if tiling.warp_n > MMA_K else (MMA_K,)
     choices = itertools.product(
         range(tiling.ctas_per_sm, 0, -1), widths, range(tiling.stages, 0, -1)
     )
-    tilings = (tiling._replace(ctas_per_sm=c, warp_n=n, stages=s) for c, n, s in choices)
-    return next(
-        each
-        for each in tilings
-        if each.ctas_per_sm * (each.shared_bytes(head_dim, paged) + RESERVED_BYTES)
-        <= device.shared_bytes + RESERVED_BYTES
+    specs = (
+        spec._replace(tiling=tiling._replace(ctas_per_sm=c, warp_n=n, stages=s))
+        for c, n, s in choices
     )
+    return next(each for each in specs if each.fits)

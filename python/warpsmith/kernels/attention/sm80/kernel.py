@@ -6,21 +6,26 @@ the keys of a request may be split over CTAs too.
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 from warpsmith import T, Tx
 from warpsmith.kernels.attention.args import AttentionArgs
 from warpsmith.kernels.attention.query_blocks import QueryBlocks
-from warpsmith.kernels.attention.sm80.accumulator import Accumulator, Exchange, log_sum_exp
-from warpsmith.kernels.attention.sm80.config import Spec
+from warpsmith.kernels.attention.sm80.accumulator import Accumulator
+from warpsmith.kernels.attention.sm80.config import TRAILER, Spec
 from warpsmith.kernels.attention.sm80.cta import from_first_warp, wait_for_inputs
 from warpsmith.kernels.attention.sm80.keys import KeyArrays, KeyPipeline
+from warpsmith.kernels.attention.sm80.partials import MergedRow, log_sum_exp
 from warpsmith.kernels.attention.sm80.queries import QueryTile, in_vectors
 from warpsmith.kernels.attention.sm80.split import Split
 from warpsmith.lang import FlashAttentionLPTScheduler
 from warpsmith.lang.types import Buffer, Expr, Int
 
-L2_KEY_BYTES = 2**24  # Heads whose K and V take this much together are worked on at one time.
+# Heads go in groups of so many waves of CTAs. Fewer would start a group's longest tiles too late,
+# and more would push its keys out of L2.
+GROUP_WAVES = 3
 
 
 class Problem(NamedTuple):
@@ -47,18 +52,14 @@ class Worker:
         self.thread = T.thread_id([32 * spec.tiling.warps])
         pool = T.SMEMPool()
         self.Qs = pool.alloc_mma((spec.tiling.tile_m, spec.shared_dim), spec.dtype)
-        after_q = pool.offset
         self.keys = KeyPipeline(spec, arrays, pool, self.thread)
         self.message = pool.alloc((3,), "int32")
-        pool.move_base_to(after_q)
-        self.exchange = Exchange(spec, pool) if spec.tiling.warps_n > 1 else None
-        pool.commit()
+        if spec.merges:
+            pool.move_base_to(0)
+            shape = (spec.tiling.warps_n, spec.tiling.tile_m, spec.mma_dim + TRAILER)
+            self.Partials = pool.alloc(shape, "float32", align=16)
+        pool.commit(spec.dynamic_bytes)
         self.acc = Accumulator(spec, args.scores, T.warp_id([spec.tiling.warps]))
-
-    @property
-    def has_result(self) -> Expr:
-        """Whether this warp holds rows of the result after `attend`."""
-        return self.acc.warp < self.spec.tiling.warps_m
 
     @T.inline
     def start(self) -> None:
@@ -73,8 +74,9 @@ class Worker:
         if self.spec.programmatic and not self.spec.variant.device_lengths:
             keys.prefetch(tile, first, end)
             wait_for_inputs(self.spec)
-        tile.load(self.Qs, self.Q)
         keys.start(tile, first, end)
+        tile.load(self.Qs, self.Q)
+        keys.fill(tile)
         acc.clear()
         while keys.has_block:
             keys.wait_for_k(tile)
@@ -85,7 +87,21 @@ class Worker:
             acc.multiply_values(keys.Vs, keys.stage)
             keys.advance(tile)
         keys.drain()
-        acc.finish(self.exchange)
+        acc.finish()
+
+    @T.inline
+    def merge(self, tile: QueryTile, store: Callable[[MergedRow, Expr], None]) -> None:
+        """Merges the results of the warps that share rows, and calls `store(merged, row)`."""
+        tiling = self.spec.tiling
+        self.acc.store_partials(self.Partials)
+        T.cuda.cta_sync()
+        for row in range(self.acc.warp, tile.rows, tiling.warps, unroll=False):
+            merged = MergedRow(self.spec, self.acc.scores.factor)
+            merged.add(self.Partials.sub[:, row], tiling.warps_n)
+            store(merged, row)
+
+    def store_row(self, tile: QueryTile, merged: MergedRow, row: Expr) -> None:
+        merged.store_result(self.Out, self.Lse, (tile.sequence.entry, *tile.position(row)))
 
     @T.inline
     def store(self, tile: QueryTile) -> None:
@@ -108,15 +124,12 @@ def launch_whole(problem: Problem) -> None:
     """One CTA for each tile. The last tiles of a head, which see the most keys, start first."""
     spec, args = problem.spec, problem.args
     packs: T.let = args.heads // spec.pack
-    head_bytes: T.let = T.max(T.int64(args.max_kv_length) * (4 * spec.head_dim), 1)
-    kv_heads: T.let = T.int32(T.min(T.max(L2_KEY_BYTES // head_bytes, 1), 256))
     blocks = QueryBlocks(args, spec.tile_queries) if spec.variant.packed else None
     entries, tiles = (
         (args.batches, problem.tiles) if blocks is None else (1, T.max(blocks.count, 1))
     )
-    # The groups are even, since a small last one would start its longest tiles at the very end.
-    groups: T.let = T.ceildiv(entries * args.kv_heads, kv_heads)
-    together: T.let = T.max(T.ceildiv(entries * packs, T.max(groups, 1)), 1)
+    groups: T.let = T.max(entries * packs * tiles // (GROUP_WAVES * spec.resident_ctas), 1)
+    together: T.let = T.max(T.ceildiv(entries * packs, groups), 1)
     with T.launch("sm80"):
         cta = T.cta_id([entries * packs * tiles])
         worker = Worker(problem)
@@ -138,7 +151,9 @@ def launch_whole(problem: Problem) -> None:
                 return
         tile = QueryTile(spec, args, batch, order.head_idx, index)
         worker.attend(tile, *tile.key_blocks())
-        if worker.has_result:
+        if spec.merges:
+            worker.merge(tile, functools.partial(worker.store_row, tile))
+        else:
             worker.store(tile)
 
 
@@ -153,12 +168,15 @@ def launch_split(problem: Problem) -> None:
 
         @T.inline
         def attend(tile: QueryTile, first: Int, end: Int, part: Expr) -> None:
-            worker.attend(tile, first, end)
-            if worker.has_result:
+            @T.inline
+            def store(merged: MergedRow, row: Expr) -> None:
                 if part < 0:
-                    worker.store(tile)
+                    worker.store_row(tile, merged, row)
                 else:
-                    split.store(worker.acc, column, part)
+                    merged.store_partial(split.Partials.sub[column, row, part])
+
+            worker.attend(tile, first, end)
+            worker.merge(tile, store)
 
         split.run(column, share, worker.thread, worker.message, attend)
     split.combine(problem.Out, problem.Lse)
@@ -193,5 +211,5 @@ def sm80_attention(
     assert Q.shape[2] <= 2**30 // spec.pack, "a pack of heads has at most 2**30 queries"
     tiles: T.let = T.ceildiv(Q.shape[2] * spec.pack, spec.tiling.tile_m)
 
-    launch = launch_split if spec.split_ctas > 0 else launch_whole
+    launch = launch_split if spec.splits_keys else launch_whole
     launch(Problem(spec, args, Q, Out, Lse, KeyArrays(spec, args), tiles))

@@ -51,10 +51,10 @@ class KeyPipeline:
         shape = (self.stages, self.tile_n, spec.shared_dim)
         self.Ks, self.Vs = (pool.alloc_mma(shape, spec.dtype) for _ in range(2))
         if spec.variant.paged:
-            # Where each key starts in K and in V. Its page is looked up a step before that is
-            # worked out, to hide the latency.
-            self.starts = pool.alloc((2, self.stages + 1, self.tile_n), "int64")
-            self.next_place = T.alloc_local((2,), "int32")
+            # Where each key starts in K and in V. Its page is looked up a step earlier, to hide
+            # the latency. In the pool, these might alias a copy's destination, and cost a barrier.
+            self.starts = T.alloc_shared((2, self.stages + 1, self.tile_n), "int64")
+            self.pages = T.alloc_local((self.stages + 1,), "int32")
         self.blocks = T.alloc_local((self.stages + 2,), "int32")  # the current one and the next
         self.step = T.local_scalar("uint32")
         self.end, self.head, self.first_key, self.end_key = (
@@ -101,7 +101,7 @@ class KeyPipeline:
 
     @T.inline
     def start(self, tile: QueryTile, first: Int, end: Int) -> None:
-        """Starts on the blocks from `first` to `end`. Earlier copies join the first group."""
+        """Finds the first few of the blocks from `first` to `end`."""
         last_query: T.let = T.min(tile.first_query + tile.queries, tile.mask.q_length) - 1
         self.first_key = T.max(tile.mask.first_key(tile.first_query), 0)
         self.end_key = tile.mask.end_key(last_query)
@@ -111,10 +111,15 @@ class KeyPipeline:
         for ahead in T.static(range(1, self.stages + 2)):
             self.blocks[ahead] = self._first_needed(tile, self.blocks[ahead - 1] + 1)
         if self.spec.variant.paged:
-            places = [self._look_up(tile, ahead) for ahead in range(self.stages + 1)]
+            for ahead in T.static(range(self.stages + 1)):
+                self.pages[ahead] = self._page(tile, ahead)
+
+    @T.inline
+    def fill(self, tile: QueryTile) -> None:
+        """Starts the first loads. The CTA's earlier copies join the first group."""
+        if self.spec.variant.paged:
             for ahead in T.static(range(self.stages)):
-                self._publish(ahead, places[ahead])
-            self.next_place[0], self.next_place[1] = places[-1]
+                self._publish(ahead)
             T.cuda.cta_sync()
         for ahead in T.static(range(self.stages)):
             self._load(tile, self.Ks, self.arrays.K, ahead)
@@ -127,8 +132,8 @@ class KeyPipeline:
         self._wait()
         self._load(tile, self.Vs, self.arrays.V, self.stages - 1)
         if self.spec.variant.paged:
-            self._publish(self.stages, (self.next_place[0], self.next_place[1]))
-            self.next_place[0], self.next_place[1] = self._look_up(tile, self.stages + 1)
+            self._publish(self.stages)
+            self.pages[self.stages] = self._page(tile, self.stages + 1)
 
     @T.inline
     def wait_for_v(self, tile: QueryTile) -> None:
@@ -173,18 +178,21 @@ class KeyPipeline:
         is_early = key < self.first_key if self.spec.variant.window_left else False
         return T.And(T.Not(is_early), key < self.end_key)
 
-    def _look_up(self, tile: QueryTile, ahead: int) -> tuple[Expr, Expr]:
-        """The page and offset of this thread's key of a block. An unseen key has the page -1."""
-        key = self.blocks[ahead] * self.tile_n + self.thread % self.tile_n
-        index, offset = self.arrays.page_size.divmod(key)
-        page = T.if_then_else(self._is_seen(key), self.arrays.page_table[tile.batch, index], -1)
-        return T.bind(page), offset
+    def _own_key(self, ahead: int) -> Expr:
+        """The key of a block whose page this thread looks up."""
+        return T.int32(self.blocks[ahead]) * self.tile_n + self.thread % self.tile_n
+
+    def _page(self, tile: QueryTile, ahead: int) -> Expr:
+        """That of this thread's key, or -1 if no row sees the key."""
+        key = self._own_key(ahead)
+        index, _ = self.arrays.page_size.divmod(key)
+        return T.if_then_else(self._is_seen(key), self.arrays.page_table[tile.batch, index], -1)
 
     @T.inline
-    def _publish(self, ahead: int, place: tuple[Expr, Expr]) -> None:
+    def _publish(self, ahead: int) -> None:
         if self.thread < self.tile_n:
             slot: T.let = self._slot(ahead, self.stages + 1)
-            page, offset = place
+            page, offset = self.pages[ahead], self.arrays.page_size.divmod(self._own_key(ahead))[1]
             exists: T.let = 0 <= page < self.arrays.K.shape[0]
             for i, X in T.static(enumerate((self.arrays.K, self.arrays.V))):
                 start: T.let = _vectors_before(X, (page, offset, self.head))

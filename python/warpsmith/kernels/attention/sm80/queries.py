@@ -44,6 +44,12 @@ class QueryTile:
         self.first_query = T.bind(self.query(0))
         self.queries = T.bind(self.query(spec.tiling.tile_m - 1) + 1 - self.first_query)
 
+    @property
+    def rows(self) -> Expr:
+        """How many exist."""
+        tile_m = self.spec.tiling.tile_m
+        return T.min(self.mask.q_length * self.spec.pack - self.index * tile_m, tile_m)
+
     def query(self, row: Int) -> Int:
         return (self.index * self.spec.tiling.tile_m + row) // self.spec.pack
 
