@@ -11,6 +11,7 @@ import importlib.util
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from report import OURS, Row
@@ -73,27 +74,44 @@ def measure() -> Iterator[Row]:
     yield from map(flex, FLEX)
 
 
-def prefill(
-    batch: int, heads: int, kv_heads: int, length: int, kv_length: int, head_dim: int, causal: bool
-) -> Row:
-    def cudnn(*qkv: torch.Tensor) -> torch.Tensor:
-        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+def prefill(*case: Any) -> Row:
+    causal = case[-1]
+    peers = {"cuDNN": sdpa(SDPBackend.CUDNN_ATTENTION, causal), **fa3(causal)}
+    row = dense("attention, prefill", partial(ws.kernels.attention, causal=causal), peers, *case)
+    row.microseconds["the better"] = min(row.microseconds[name] for name in peers)
+    return row
+
+
+def sdpa(backend: SDPBackend, causal: bool) -> Implementation:
+    def run(*qkv: torch.Tensor) -> torch.Tensor:
+        with sdpa_kernel(backend):
             return scaled_dot_product_attention(*qkv, is_causal=causal, enable_gqa=True)
 
-    def fa3(*qkv: torch.Tensor) -> torch.Tensor:
+    return run
+
+
+def fa3(causal: bool) -> dict[str, Implementation]:
+    """FlashAttention-3 by its name, if it is installed."""
+
+    def run(*qkv: torch.Tensor) -> torch.Tensor:
         swapped = (x.transpose(1, 2) for x in qkv)
         return FA3.flash_attn_func(*swapped, causal=causal, num_splits=0).transpose(1, 2)
 
-    sizes = (length, heads), (kv_length, kv_heads), (kv_length, kv_heads)
-    inputs = rotating(lambda: [_randn(batch, *each, head_dim).transpose(1, 2) for each in sizes])
-    peers = {"cuDNN": cudnn, "FlashAttention-3": fa3} if FA3 else {"cuDNN": cudnn}
-    functions = {OURS: partial(ws.kernels.attention, causal=causal), **peers}
+    return {"FlashAttention-3": run} if FA3 else {}
+
+
+def dense(
+    table: str, ours: Implementation, peers: Mapping[str, Implementation], *sizes: Any
+) -> Row:
+    """Times a case of the form of PREFILL's, on arrays whose heads are interleaved."""
+    batch, heads, kv_heads, length, kv_length, head_dim, causal = sizes
+    shapes = (length, heads), (kv_length, kv_heads), (kv_length, kv_heads)
+    inputs = rotating(lambda: [_randn(batch, *each, head_dim).transpose(1, 2) for each in shapes])
+    functions = {OURS: ours, **peers}
     case = f"{batch}, {heads}/{kv_heads}, {length}/{kv_length}, {head_dim}" + ", causal" * causal
     _check_errors(case, functions, inputs[0], lambda x: x[0], None, is_causal if causal else None)
     flop = 4 * batch * heads * length * kv_length * head_dim / (1 + causal)
-    row = race("attention, prefill", case, functions, inputs, flop)
-    row.microseconds["the better"] = min(row.microseconds[name] for name in peers)
-    return row
+    return race(table, case, functions, inputs, flop)
 
 
 def packed(

@@ -22,6 +22,7 @@ SUITES = [
     "tile_gemm",
     "tile_examples",
     "attention",
+    "decoding",
     "attention_backward",
     "rows",
     "llama",
