@@ -80,8 +80,8 @@ target_link_libraries(_core PRIVATE ws_launcher ws_compat ws_tuning)
 file(STRINGS pyproject.toml version REGEX "^version = ")
 string(REPLACE "version = " "WARPSMITH_VERSION=" version "${version}")
 target_compile_definitions(_core PRIVATE "${version}")
-# These build a quarter faster with -Og, and a kernel's compile is mostly Python's and NVRTC's time.
-foreach(target IN ITEMS ws_ptx ws_ir ws_analysis ws_tile ws_lower ws_codegen ws_compiler ws_compat _core)
+# These build a quarter faster with -Og, and take little of a kernel's compile.
+foreach(target IN ITEMS ws_ptx ws_tile ws_compiler ws_compat _core)
   target_compile_options(${target} PRIVATE "$<$<CONFIG:Release>:-Og>")
 endforeach()
 target_link_options(_core PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cpp/bindings/exports.map")

@@ -83,6 +83,16 @@ bool has_tile_calls(const ir::KernelFunction& kernel) {
   return found;
 }
 
+// Whether `target` has the instructions that the kernel itself names.
+bool has_instructions_of(const ir::KernelFunction& kernel, const Target& target) {
+  bool has_all = true;
+  ir::visit(kernel.device, [&](const ir::Stmt& stmt) {
+    const auto* instruction = stmt->as<ir::Instruction>();
+    has_all = has_all && (instruction == nullptr || ptx::runs_on(instruction->call, target));
+  });
+  return has_all;
+}
+
 }  // namespace
 
 Module compile(const ir::Function& function, const Options& options) {
@@ -92,6 +102,10 @@ Module compile(const ir::Function& function, const Options& options) {
     return compile_for(outlined, options.target.value_or(Target()), options);
   // The newest target refuses the least, so it is its complaint that is passed on.
   for (const char* name : {"sm_80", "sm_90a"}) {
+    auto is_too_new = [&](const ir::KernelFunction& kernel) {
+      return !has_instructions_of(kernel, parse_target(name));
+    };
+    if (std::ranges::any_of(outlined.kernels, is_too_new)) continue;
     try {
       Module module = compile_for(outlined, parse_target(name), options);
       if (runs_on(module, parse_target(name))) return module;

@@ -179,10 +179,11 @@ class MemoryUses {
   }
 
   // The compiler would drop such an access to registers without a word.
-  void check_bounds(const Expr& access, const analysis::Origin& origin) const {
+  void check_bounds(const Expr& access, const analysis::Origin& origin) {
     Buffer owner = pointers_.owner(origin.storage);
     if (!owner || owner->space() != Space::local || !origin.byte_offset) return;
-    auto elements = storage_elements(owner);
+    std::optional<int64_t>& elements = sizes_[owner.get()];
+    if (!elements) elements = storage_elements(owner);
     if (!elements || (origin.byte_offset >= 0 && *origin.byte_offset + access.dtype().bytes() <=
                                                      owner->dtype.bytes(*elements)))
       return;
@@ -193,6 +194,7 @@ class MemoryUses {
   const analysis::Pointers& pointers_;
   Span span_;
   std::unordered_map<const ExprNode*, Use> uses_;
+  std::unordered_map<const BufferNode*, std::optional<int64_t>> sizes_;
   std::map<std::pair<const ptx::Call*, const ExprNode*>, int64_t> tested_;
 };
 

@@ -13,7 +13,7 @@ import itertools
 import operator
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -78,14 +78,14 @@ class Watch:
                 self._everything = None
                 pending += _named_parts(entry)
 
-    def add_lookup(self, key: Any, name: str, look_up: Callable[[], Any]) -> None:
+    def add_lookup(self, namespace: object, name: str, probe: reach.Probe) -> None:
         """Watches a global or a closure's variable, and its value."""
-        if key not in self._seen:
-            self._seen[key] = None
-            value = look_up()
-            self._entries.append(Entry(name, lambda: (look_up(),), 0, True, [value]))
+        if (namespace, name) not in self._seen:
+            self._seen[namespace, name] = None
+            self._entries.append(entry := Entry(name, probe, 0, True, list(probe())))
             self._everything = None
-            self.add(value, name, 0, is_outside=True)
+            for value in entry.held:
+                self.add(value, name, 0, is_outside=True)
 
     def add_member(self, module: types.ModuleType, name: str) -> None:
         """Watches what a kernel takes from a module that is not watched as a whole."""

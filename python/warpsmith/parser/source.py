@@ -143,11 +143,11 @@ class Definition:
                     return table[name] if is_read else table.look_up(name)
             raise KeyError(name)
 
-        def peek(name: str) -> Any:
-            try:  # This runs for every watched name at every block, where `suppress` is slow.
-                return find(name)
+        def peek(name: str) -> list[Any]:
+            try:
+                return [find(name)]
             except (KeyError, ValueError):
-                return None
+                return []
 
         is_nested = isinstance(function.__globals__, Scope)  # Its kernel watches those names.
         builder = running()
@@ -156,11 +156,14 @@ class Definition:
             if name in hidden:
                 raise KeyError(name)
             value = find(name, is_read)
-            if builder and (name in cells or not is_nested):
-                # The functions of a module see the same globals, which are watched once.
-                is_own = name in cells or self._enclosing_locals or for_signature
-                key = self if is_own else id(function.__globals__), name
-                builder.watch.add_lookup(key, name, functools.partial(peek, name))
+            if not builder or (is_nested and name not in cells):
+                return value
+            table = function.__globals__
+            if name in table and not (name in cells or self._enclosing_locals or for_signature):
+                # The functions of a module share these, and each block looks at them all.
+                builder.watch.add_lookup(id(table), name, functools.partial(map, table.get, [name]))
+            else:
+                builder.watch.add_lookup(self, name, functools.partial(peek, name))
             return value
 
         return Scope(outside=look_outside, may_change=lambda name: name in self.changing_names)
