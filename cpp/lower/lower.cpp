@@ -60,6 +60,7 @@ Kernel lower(Kernel kernel, bool for_emulator) {
   find_map_stores(kernel);
   plan_storage(kernel, pointers);
   if (!kernel.has_movable_wgmma_waits) pin_wgmma_waits(function);
+  refresh_invariant_wgmma_operands(function, pointers);
   rebind_in_flight_registers(function, pointers);
   prune(kernel);
   verify_lowered(kernel, for_emulator);

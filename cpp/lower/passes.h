@@ -50,6 +50,9 @@ void split_unaligned_vectors(ir::KernelFunction& function);
 // Keeps the compiler from moving a use of an asynchronous instruction's registers across the
 // fence before it or the wait after it. A memory clobber does not.
 void rebind_in_flight_registers(ir::KernelFunction& function, const analysis::Pointers& pointers);
+// Keeps the assembler from overwriting a wgmma's A in a loop that only reads it.
+void refresh_invariant_wgmma_operands(ir::KernelFunction& function,
+                                      const analysis::Pointers& pointers);
 // Keeps each wgmma.wait_group below the arithmetic that precedes it.
 void pin_wgmma_waits(ir::KernelFunction& function);
 

@@ -77,3 +77,42 @@ def test_every_exponential_stays_between_the_waits():
 )
 def test_only_a_wait_below_arithmetic_is_pinned(constants, pins):
     assert ws.compile(attend.specialize(**constants), "sm_90a").ptx.count("pmevent") == pins
+
+
+@T.prim_func
+def alternate(Q: TILE, K: TILE, O: T.Buffer((64, 64), "float32"), trips: T.int32):
+    """O = (trips + 1) * abs(Q @ K.T) @ K.T, where both MMAs take A from registers, one after the other."""
+    T.device_entry()
+    T.thread_id([128])
+    pool = T.SMEMPool()
+    Qs, Ks = pool.alloc_mma(Q.shape), pool.alloc_mma(K.shape)
+    pool.commit()
+    Tx.cta.copy(Qs, Q)
+    Tx.cta.copy(Ks, K)
+    T.ptx["fence.proxy.async.shared::cta"]()
+    T.cuda.cta_sync()
+    S, acc = [T.alloc_local((64, 64), "float32", layout=ACC) for _ in range(2)]
+    held, P = [T.alloc_cast_frag(S, "float16") for _ in range(2)]
+    Tx.wg.copy(held, Qs)
+    Tx.wg.zero(acc)
+    for trip in range(trips, unroll=False):
+        Tx.wg.gemm_async(S, held, Ks)
+        T.wgmma_commit()
+        T.wgmma_wait()
+        Tx.wg.map(P, abs, S)
+        if trip == 1:
+            Tx.wg.add(acc, acc, acc)
+        Tx.wg.gemm_async(acc, P, Ks, accum=True)
+        T.wgmma_commit()
+        T.wgmma_wait()
+    Tx.wg.copy(O, acc)
+
+
+def test_an_operand_that_a_loop_only_reads_keeps_its_registers(device):
+    q, k = np.random.default_rng(0).integers(-2, 3, (2, 64, 64)).astype("float16")
+    out = np.zeros((64, 64), "float32")
+    exe = device.run(alternate, q, k, out, 3, arch="sm_90a")
+    assert_allclose(out, 4 * abs(q.astype("float64") @ k.T) @ k.T)
+    assert exe.ptx.count("prmt.b32") == 4 and not exe.resources.warnings
+    registers = re.findall(r"HGMMA\S+ R\d+, (R\d+)", exe.sass)
+    assert len(set(registers)) == len(registers) == 8
