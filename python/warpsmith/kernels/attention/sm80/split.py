@@ -69,11 +69,12 @@ class Split:
         Tx.warp.fill(ends, own)
         Tx.warp.cumsum(ends, ends)
         end: T.let = ends.local()[0]
-        line: T.let = _warp_max(end)
+        line: T.let = Tx.warp.reduce(ends, "max")
         size: T.let = T.max(T.ceildiv(line, self.shares), MIN_SHARE)
         is_before: T.let = end <= share * size
         lanes_before: T.let = T.int32(T.popcount(T.cuda.ballot_sync(-1, is_before)))
-        return size, lanes_before * run, _warp_max(T.Select(is_before, end, 0))
+        Tx.warp.select(ends, ends, 0, is_before)
+        return size, lanes_before * run, Tx.warp.reduce(ends, "max")
 
     @T.inline
     def run(
@@ -153,8 +154,3 @@ class Split:
         pack, tile = self.tiles.divmod(column)
         query, head = divmod(tile * self.spec.tiling.tile_m + row, self.spec.pack)
         return pack * self.spec.pack + head, query
-
-
-def _warp_max(value: Expr) -> Expr:
-    """Of values that are not negative, in one instruction."""
-    return T.int32(~T.cuda.reduce_min_sync_u32(-1, ~T.uint32(value)))
