@@ -18,6 +18,14 @@ COLUMNS = 8 * THREADS  # that a CTA takes of a long row
 
 
 @T.func
+def overlap_launches():
+    """Lets the next kernel begin, and waits for the previous one. Decoding gains from that."""
+    T.launch_options(programmatic=True)
+    T.ptx.griddepcontrol.launch_dependents()
+    T.ptx.griddepcontrol.wait()
+
+
+@T.func
 def rotate(dst, src, cos, sin, token, sign):
     """Element j of each of a token's heads turns with element j + size / 2."""
     shape = T.meta_var((src.shape[0], src.shape[1] // 2))
@@ -139,6 +147,7 @@ def rope_and_append(
     """The same, but each token's keys and values go to its slot of the cache."""
     T.device_entry()
     (token, part), _ = T.cta_id([tokens, 3]), T.thread_id([THREADS])
+    overlap_launches()
     slot = slots[token]
     assert 0 <= slot < capacity
     split(part, QKV.sub[token], Q.sub[token], K.sub[slot], V.sub[slot], cos, sin, token)
@@ -207,6 +216,7 @@ def swiglu(
     T.device_entry()
     cta, _ = T.cta_id([tokens * blocks]), T.thread_id([THREADS])
     row, first = cta // blocks, cta % blocks * COLUMNS
+    overlap_launches()
     gate, up = load(X.sub[:, :width], row, first), load(X.sub[:, width:], row, first)
     store(Y, row, first, lambda gate, up: gate * sigmoid(gate) * up, gate, up)
 

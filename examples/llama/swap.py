@@ -4,7 +4,7 @@
     model(input_ids=tokens, labels=tokens).loss.backward()
     generate(model, [[1, 2, 3], [4, 5]], new_tokens=20)
 
-Run as a script, it does both with a small random model: on a GPU, or else in the emulator.
+Run as a script, it does both with a small random model: on Hopper, or else in the emulator.
 """
 
 import contextlib

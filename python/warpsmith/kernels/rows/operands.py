@@ -20,6 +20,7 @@ class RowsConfig(NamedTuple):
     dtype: str
     tiling: RowTiling
     weight_dtype: str = ""
+    programmatic: bool = False  # The launch may overlap those before and after it.
 
 
 def check_float_rows(op: str, name: str, x: Shaped) -> None:
@@ -52,7 +53,7 @@ def check_weighted_rows(op: str, x: Shaped, weight: Shaped) -> None:
 
 def declare_rows(handles: Sequence[Expr], config: RowsConfig) -> list[Buffer]:
     """Declares arrays of one shape, with checks that they suit the tiling."""
-    rank, dtype, tiling, _ = config
+    rank, dtype, tiling, *_ = config
     shape = [T.int32() for _ in range(rank)]
     arrays = [match_rows(x, shape, dtype, tiling.contiguous, tiling.vector_size) for x in handles]
     _require_fit(arrays, tiling)

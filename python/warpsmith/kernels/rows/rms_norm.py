@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -38,6 +39,10 @@ def rms_norm_rows(
     if tiling.threads == 512:  # Or unaligned weights would take the second CTA's registers.
         T.launch_options(min_blocks_per_sm=2)
     group, row = declare_groups(count_rows(X), tiling, scalars=1)
+    if config.programmatic:
+        T.launch_options(programmatic=True)
+        T.ptx.griddepcontrol.launch_dependents()
+        T.ptx.griddepcontrol.wait()
     part = RowPartition(X, tiling, group, row)
     values, weights = part.alloc(), part.alloc()
     squares = 0.0
@@ -80,7 +85,9 @@ class RmsNorm(Op[RowsConfig]):
         self, device: DeviceInfo, x: ArrayInfo, weight: ArrayInfo, eps: float, out: ArrayInfo
     ) -> Iterator[RowsConfig]:
         tiling = choose_tiling(device, [x, out], [weight])
-        yield RowsConfig(len(x.shape), x.dtype, tiling, weight.dtype)
+        # In a decoding step, the product that follows can then fetch its weights meanwhile.
+        programmatic = device.capability >= 90 and math.prod(x.shape[:-1]) <= device.num_sms
+        yield RowsConfig(len(x.shape), x.dtype, tiling, weight.dtype, programmatic=programmatic)
 
     def build(self, config: RowsConfig) -> PrimFunc:
         return rms_norm_rows.specialize(config=config)
