@@ -69,7 +69,7 @@ target_link_libraries(ws_runtime PUBLIC ${CMAKE_DL_LIBS} Threads::Threads)
 
 file(GLOB bindings CONFIGURE_DEPENDS "cpp/bindings/*.cpp")
 # What each launch runs is one optimised unit.
-set(launcher arguments launch lifetimes stream_use torch workspace)
+set(launcher arguments arrays launch lifetimes stream_use torch workspace)
 list(TRANSFORM launcher REPLACE ".+" "${PROJECT_SOURCE_DIR}/cpp/bindings/\\0.cpp")
 list(REMOVE_ITEM bindings ${launcher})
 add_library(ws_launcher OBJECT ${launcher})

@@ -40,8 +40,8 @@ def number_operands(
     return (
         0.0 if scale is None else _positive(name, "scale", scale),
         None if softcap is None else _positive(name, "softcap", softcap),
-        _window_side(name, window[0]),
-        _window_side(name, window[1]),
+        None if window[0] is None else _window_side(name, window[0]),
+        None if window[1] is None else _window_side(name, window[1]),
     )
 
 
@@ -54,6 +54,8 @@ def check_numbers(
 
 def checked_causal(name: str, causal: object) -> Causal:
     """False, True or "bottom_right"."""
+    if causal is True or causal is False:
+        return causal
     if isinstance(causal, str) and causal == "bottom_right":
         return "bottom_right"
     if causal is None or (isinstance(causal, int | np.bool_) and causal in (0, 1)):
@@ -136,9 +138,7 @@ def _positive(name: str, what: str, value: object) -> float:
     return float(value)
 
 
-def _window_side(name: str, side: object) -> int | None:
-    if side is None:
-        return None
+def _window_side(name: str, side: object) -> int:
     if not isinstance(side, numbers.Real) or not float(side).is_integer() or side < 0:
         raise ArgumentError(
             f"{name}: each side of 'window' must be a number of keys from 0 on, or None for "

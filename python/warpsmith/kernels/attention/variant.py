@@ -67,6 +67,6 @@ def traced_mods(
 ) -> tuple[Traced | None, Traced | None]:
     """A caller's functions, as the fields of an operator."""
     return (
-        trace(score_mod, "score_mod", "score, b, h, i, j"),
-        trace(mask_mod, "mask_mod", "b, h, i, j", mask=True),
+        None if score_mod is None else trace(score_mod, "score_mod", "score, b, h, i, j"),
+        None if mask_mod is None else trace(mask_mod, "mask_mod", "b, h, i, j", mask=True),
     )
