@@ -38,7 +38,8 @@ def run(
             and (made := repeat_call(runner.calls, operands, out, captured)) is not None
         ):
             return made
-        if all(_is_plain(torch, x) for x in (*operands, out, *captured)):
+        moves = operands[0].is_cuda and any(getattr(x, "is_cpu", False) for x in captured)
+        if not moves and all(_is_plain(torch, x) for x in (*operands, out, *captured)):
             return runner.call(operands, out, emulate, captured)
     from warpsmith.ops.pytorch import calls
 

@@ -47,6 +47,7 @@ def test_operators_and_numpys_functions(apply_all):
         lambda x, i, j: x.astype(np.float16).astype("float32") + small[j] + halves[i, j],
         lambda x, i, j: times[i] - times[j] + TABLE[i, i - j] + TABLE.T[j, -1] + TABLE[:, 2][i],
         lambda x, i, j: (np.int64(3) < j) * len(TABLE) + TABLE.shape[1] + TABLE[ids[j], ids[i]],
+        lambda x, i, j: np.floor(41 * j / 41) + (47 * j / 47 < j),
         lambda x, i, j: 1.5,
     ]
     with np.errstate(invalid="ignore"):

@@ -15,7 +15,16 @@ X, TABLE, SLOPES = torch.randn(5, 11), torch.randn(5, 11).bfloat16(), torch.rand
 IDS, GAIN = torch.randint(3, (11,)), torch.tensor(1.5)
 I, J = torch.meshgrid(torch.arange(5), torch.arange(11), indexing="ij")
 
+
+def accumulates(x, i, j):
+    y = x.where(j > i, GAIN)
+    y += SLOPES[i]
+    y /= 3
+    return y
+
+
 FUNCTIONS = [
+    accumulates,
     lambda x, i, j: 30 * torch.tanh(x / 30) - torch.abs(i - j) * SLOPES[i] + GAIN * x - (GAIN - x),
     lambda x, i, j: torch.where(IDS[i] == IDS[j], x * TABLE[i, j].to(x.dtype), -float("inf")),
     lambda x, i, j: F.gelu(x) + 2 * F.gelu(x, approximate="tanh") + F.silu(x) + F.relu(x),

@@ -227,3 +227,12 @@ def test_inductor_and_cuda_graphs():
         expected = reference_gradients(block, x)
         run(x).backward()
         assert_same_gradients(block, expected)
+
+
+def test_a_function_may_make_a_scalar_on_the_cpu(place):
+    def masked(a):
+        return kernels.matmul(a, a.T, epilogue=lambda x, i, j: x.where(j <= i, torch.tensor(0.0)))
+
+    a = random(place, 32, 128, grad=False)
+    for run in masked, compiled(masked):
+        assert_near(run(a), (a.double() @ a.double().T).tril())

@@ -15,6 +15,7 @@ from warpsmith.ops.functions.traced import Traced
 from warpsmith.ops.functions.values import Step
 
 Operations = Mapping[str, Callable[..., Any]]
+_JUMPS = (*ROUNDINGS, "floor_divide", "remainder", "fmod")
 
 
 def _nonzero(divisor: Expr) -> Expr:
@@ -87,7 +88,9 @@ class Bound:
 
     def _emit(self, steps: Sequence[Step], arguments: Sequence[Any]) -> Expr:
         values: list[Expr] = []
-        for op, dtype, inputs, detail in steps:
+        exact = _before_jumps(steps)
+        for position, (op, dtype, inputs, detail) in enumerate(steps):
+            may_be_approximate = dtype == "float32" and position not in exact
             operands = [values[x] for x in inputs]
             if op == "argument":
                 value = arguments[int(detail)]
@@ -101,12 +104,27 @@ class Bound:
                 value = operands[0] != 0 if dtype == "bool" else operands[0]
             elif op == "round_to":
                 value = T.cast(operands[0], detail)
-            elif dtype == "float32" and op in self._using:
+            elif may_be_approximate and op == "divide" and _has_reciprocal(steps[inputs[1]]):
+                value = operands[0] * (1 / float(steps[inputs[1]][3]))
+            elif may_be_approximate and op in self._using:
                 value = self._using[op](*operands)
             else:
                 value = _OPERATIONS[op](*operands)
             values.append(T.cast(value, dtype))
         return values[-1]
+
+
+def _before_jumps(steps: Sequence[Step]) -> set[int]:
+    """The steps whose last bit may decide something, as that of the quotient in `floor(j / 7)`."""
+    found: set[int] = set()
+    for position, (op, dtype, inputs, _) in reversed(list(enumerate(steps))):
+        if position in found or dtype[0] != "f" or op in _JUMPS:
+            found.update(inputs)
+    return found
+
+
+def _has_reciprocal(step: Step) -> bool:
+    return step[0] == "constant" and 1e-30 < abs(float(step[3])) < 1e30
 
 
 def _declare(name: str, dtype: str, rank: int) -> Buffer:
@@ -130,6 +148,6 @@ def bind(*functions: Traced | None, using: Operations | None = None) -> tuple[Bo
 
     Call it once, in the host section, with an operator's functions in the order of its fields.
     It appends their tensors to the parameters. `using` replaces operations on float32, such as
-    "tanh" or "divide", with other functions of expressions.
+    "tanh" or "divide", with approximations, except where the result is compared or rounded.
     """
     return tuple(None if each is None else Bound(each, using or {}) for each in functions)

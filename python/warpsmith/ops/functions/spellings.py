@@ -75,9 +75,6 @@ def _divide(r: Recording, x: Any, other: Any, rounding_mode: str | None = None) 
     if rounding_mode is not None:
         x, other = r.promoted([x, other], "int32")
         return (x / other).trunc() if x.kind[0] == "f" else (x - x.fmod(other)) // other
-    other = r.operand(other)
-    if not isinstance(other, Value) and 1e-30 < abs(other) < 1e30:  # as torch does on a GPU
-        return _float(r, x) * (1 / other)
     return r.apply("divide", [x, other], "float32")
 
 
@@ -197,6 +194,7 @@ SPELLINGS.update(
         "clamp": _clamp,
         "cast": cast,
         "where": where,
+        "where_method": lambda r, x, condition, other: where(r, condition, x, other),
         "gelu": _gelu,
         "softplus": _softplus,
         "leaky_relu": _leaky_relu,

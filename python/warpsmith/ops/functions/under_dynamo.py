@@ -26,6 +26,12 @@ from warpsmith.ops.functions.values import (
     torch_name,
 )
 
+# `+=` and its kin give a new value, as they do without torch.compile.
+_AUGMENTED = {
+    spelling: name
+    for name in "add sub mul div floor_divide remainder pow and or xor bitwise_and bitwise_or".split()
+    for spelling in (f"{name}_", f"i{name}")
+}
 _origins: list[tuple[int | None, tuple[str, ...]]] = []
 
 
@@ -34,6 +40,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused
         super().__init__()
         self.recording = recording
         self.stand_ins: list[StandIn] = []
+        self.changed: list[int] = []
 
     def disguised(self, x: Any) -> Any:
         if not isinstance(x, StandIn):
@@ -46,10 +53,11 @@ class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused
         if isinstance(x, tuple):
             return tuple([self.revealed(each) for each in x])
         if isinstance(x, torch.Tensor) and x.is_meta:
-            comptime(_find_origin)
-            position, names = _found_origin()
+            position, names = _origin(x)
             if position is None:
                 self.recording.refuse("does something that torch.compile hides from the library")
+            if position in self.changed:
+                self.recording.refuse("uses a value again that it has changed in place")
             x = self.stand_ins[position]
             for name in names:
                 x = self.recording.call(name, (x,), {})
@@ -66,7 +74,10 @@ class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused
         named = kwargs or {}
         is_ours = _has_meta((*args, *named.values()))
         if is_ours and (name := torch_name(function)) != "get":  # which reads an attribute
-            return self.call(name, args, named)
+            result = self.call(_AUGMENTED.get(name, name), args, named)
+            if name in _AUGMENTED:
+                self.changed.append(_origin(args[0])[0])
+            return result
         return function(*args, **named)
 
 
@@ -74,6 +85,12 @@ def _has_meta(x: Any) -> bool:
     if isinstance(x, tuple):
         return any([_has_meta(each) for each in x])  # noqa: C419
     return isinstance(x, torch.Tensor) and x.is_meta
+
+
+def _origin(x: Any) -> tuple[Any, tuple[str, ...]]:
+    """The number of the meta tensor that `x` was made from, and the functions on the way."""
+    comptime(_find_origin)
+    return _found_origin()
 
 
 def _find_origin(context: Any) -> None:

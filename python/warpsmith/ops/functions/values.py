@@ -183,6 +183,8 @@ def torch_name(function: Any) -> str:
     name: str = function.__name__
     if name == "__rand__":  # which is not torch.rand
         return "and"
+    if function.__qualname__ == "TensorBase.where":
+        return "where_method"
     return name.strip("_") if name.startswith("_") else name
 
 
@@ -257,6 +259,7 @@ class StandIn:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        name = "where_method" if name == "where" else name
         return lambda *args, **named: self.recording.call(name, (self, *args), named)
 
 

@@ -47,7 +47,7 @@ def call_by_name(
     operator, options = Operator.named(name), json.dumps(literals, default=guard_scalar)
     op = operator.op(options)
     operands = [_checked(name, *pair) for pair in zip(op.operands, operands, strict=True)]
-    captured = [_checked(name, Operand("captured"), x) for x in captured]
+    captured = [_beside(operands[0], _checked(name, Operand("captured"), x)) for x in captured]
     if out is None:
         operands = [_autocast(*pair) for pair in zip(op.operands, operands, strict=True)]
     specs = op.infer(*map(spec_of, operands))
@@ -86,6 +86,13 @@ def _checked(name: str, operand: Operand, x: Any) -> Any:
         return x if isinstance(x, torch.Tensor) else torch.from_dlpack(x)
     wanted = "number" if operand.number else "tensor"
     raise ArgumentError(f"{name}: '{operand.name}' must be a {wanted}, not {type(x).__name__}")
+
+
+def _beside(first: Any, x: Any) -> Any:
+    """As elsewhere in torch, a scalar on the CPU may meet tensors on a GPU."""
+    if x.ndim == 0 and x.is_cpu and first.is_cuda:
+        return torch.empty((), dtype=x.dtype, device=first.device).fill_(x)
+    return x
 
 
 def _autocast(operand: Operand, x: Any) -> Any:
