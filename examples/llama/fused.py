@@ -277,7 +277,7 @@ def cross_entropy(
         Tx.cta.cast(shares, load(X, row, first, columns, -math.inf))
         before = largest
         largest = T.max(largest, Tx.cta.reduce(shares, "max"))
-        Tx.cta.map(shares, lambda x: exp(x - largest), shares)
+        Tx.cta.map(shares, lambda x, largest: exp(x - largest), shares, largest)
         total = total * exp(before - largest) + Tx.cta.reduce(shares, "sum")
     if thread == 0:
         label = labels[row]

@@ -29,7 +29,7 @@ from warpsmith.ops.functions.values import (
 # `+=` and its kin give a new value, as they do without torch.compile.
 _AUGMENTED = {
     spelling: name
-    for name in "add sub mul div floor_divide remainder pow and or xor bitwise_and bitwise_or".split()
+    for name in ("add", "sub", "mul", "div", "floor_divide", "remainder", "pow", "and", "or", "xor")
     for spelling in (f"{name}_", f"i{name}")
 }
 _origins: list[tuple[int | None, tuple[str, ...]]] = []
