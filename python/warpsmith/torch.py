@@ -112,7 +112,7 @@ class _Family:
 
     def __init__(self, description: _Description, kernel: Jit | Tuned) -> None:
         self._description, self._kernel = description, kernel
-        self._operators: dict[str, _Function] = {}
+        self._operators: dict[tuple[Any, ...], _Function] = {}
 
     def operator_for(self, *args: Any, **constants: Any) -> _Function:
         """The registered operator that this call goes to, as `torch.library.opcheck` takes it."""
@@ -121,9 +121,11 @@ class _Family:
             key: guard_scalar(x) if isinstance(x, symbolic) else x
             for key, x in sorted(constants.items())
         }
-        key = repr((constants, [getattr(x, "dtype", None) for x in args]))
+        # The text tells 1 from 1.0, and keeps graphs that are cached on disk apart.
+        text = repr((constants, [getattr(x, "dtype", None) for x in args]))
+        key = text, *constants.values()
         if key not in self._operators:
-            suffix = hashlib.sha256(key.encode()).hexdigest()[:12]
+            suffix = f"{hashlib.sha256(text.encode()).hexdigest()[:12]}_{len(self._operators)}"
             description = self._description._replace(name=f"{self._description.name}_{suffix}")
             launch = functools.partial(self._kernel, **constants)
             versions = self._versions(args, constants)

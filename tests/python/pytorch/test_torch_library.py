@@ -236,3 +236,11 @@ def test_a_function_may_make_a_scalar_on_the_cpu(place):
     a = random(place, 32, 128, grad=False)
     for run in masked, compiled(masked):
         assert_near(run(a), (a.double() @ a.double().T).tril())
+
+
+def test_the_backward_pass_of_an_emulated_call_is_emulated():
+    x = random("cpu", 8, 128)
+    with ws.emulating():
+        y = kernels.transpose(x)
+    y.backward(y.detach())
+    assert torch.equal(x.grad, x)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -9,7 +10,9 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from warpsmith._core.runtime import emulation
 from warpsmith.errors import ArgumentError
+from warpsmith.runtime.emulating import emulating
 
 
 def missing(operator: str, name: str) -> ArgumentError:
@@ -59,7 +62,7 @@ class Recorded(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     def forward(ctx: Any, rule: Rule, compute: Callable[[], Any], *inputs: Any) -> Any:
         made = compute()
         outputs = (made,) if isinstance(made, torch.Tensor) else tuple(made)
-        ctx.rule, ctx.count = rule, len(inputs)
+        ctx.rule, ctx.count, ctx.emulation = rule, len(inputs), emulation.get()
         ctx.numbers = {k: x for k, x in enumerate(inputs) if not isinstance(x, torch.Tensor)}
         dropped = {k for k, name in enumerate(rule.names) if name in rule.unsaved}
         ctx.save_for_backward(
@@ -76,7 +79,9 @@ class Recorded(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
             return (None,) * (2 + ctx.count)
         inputs = [ctx.numbers.get(k, x) for k, x in enumerate(saved[: ctx.count])]
         grads = tuple(None if grad is None else _dense(grad, rule.permuted_heads) for grad in grads)
-        with torch._C._DisableAutocast():
+        # The backward pass of an emulated call is emulated, also after the block has ended.
+        block = emulating(**ctx.emulation._asdict()) if ctx.emulation else contextlib.nullcontext()
+        with block, torch._C._DisableAutocast():
             results = rule.backward(grads, saved[ctx.count :], inputs, needed)
         results = [results] if isinstance(results, torch.Tensor) else list(results)
         if len(results) != len(rule.names):
