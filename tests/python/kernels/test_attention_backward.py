@@ -5,7 +5,7 @@ import pytest
 
 import warpsmith as ws
 from warpsmith.kernels import AttentionBackward, attention_backward, varlen_attention_backward
-from warpsmith.ops import DeviceInfo, dense, runner
+from warpsmith.ops import DeviceInfo, dense
 
 pytestmark = pytest.mark.usefixtures("few_sms")
 
@@ -192,6 +192,21 @@ def test_wide_heads_with_a_mask_of_the_users(call):
     check_packed(call, offsets, offsets, 168, F16, mask_mod=mask_mod)
 
 
+def emulated(op, *arrays):
+    """A function from the emulator's seed to the gradients, which start as NaN."""
+    inputs = *(dense(x.shape, x.dtype.name) for x in arrays), None, 0.0, *[None] * 4
+    specs = op.infer(*inputs)
+    config = next(op.configs(DeviceInfo("sm_90a", 5), *inputs, *(dense(*spec) for spec in specs)))
+    compiled = ws.compile(op.build(config), "sm_90a")
+
+    def run(seed):
+        gradients = [np.full(shape, np.nan, dtype) for shape, dtype in specs]
+        compiled.emulate(*arrays, 0.0, *gradients, seed=seed)
+        return gradients
+
+    return run
+
+
 def test_deterministic_gradients_have_the_same_bits_on_any_schedule():
     grad, q, k, v = operands((1, 2, 256, 8), (1, 1, 640, 8))
     # The keys' contributions cancel, so that the order of the additions shows in 16 bits.
@@ -200,26 +215,17 @@ def test_deterministic_gradients_have_the_same_bits_on_any_schedule():
     arrays = grad, q, k, v, np.zeros_like(q), np.full(q.shape[:3], 6, "float32")
 
     def outcomes(deterministic):
-        op = AttentionBackward(deterministic=deterministic)
-        operands = *(dense(x.shape, x.dtype.name) for x in arrays), None, 0.0, *[None] * 4
-        outputs = [dense(*spec) for spec in op.infer(*operands)]
-        config = next(op.configs(DeviceInfo("sm_90a", 5), *operands, *outputs))
-        compiled, results = ws.compile(op.build(config), "sm_90a"), set()
-        for seed in range(3):
-            gradients = [np.empty_like(x) for x in (q, k, v)]
-            compiled.emulate(*arrays, 0.0, *gradients, seed=seed)
-            results.add(b"".join(x.tobytes() for x in gradients))
-        return len(results)
+        run = emulated(AttentionBackward(deterministic=deterministic), *arrays)
+        return len({b"".join(x.tobytes() for x in run(seed)) for seed in range(3)})
 
     assert outcomes(True) == 1 < outcomes(False)
 
 
 @pytest.mark.parametrize("length, kv_length", [(0, 50), (50, 0)])
-def test_no_queries_or_no_keys_give_zeros(length, kv_length, monkeypatch):
-    monkeypatch.setattr(runner, "allocate", lambda _, spec: np.full(spec.shape, np.nan, spec.dtype))
+def test_no_queries_or_no_keys_give_zeros(length, kv_length):
     grad, q, k, v = operands((2, 2, length, 128), (2, 1, kv_length, 128))
     lse = np.zeros(q.shape[:3], "float32")
-    gradients = attention_backward(grad, q, k, v, q, lse, emulate="sm_90a")
+    gradients = emulated(AttentionBackward(), grad, q, k, v, q, lse)(0)
     assert [(x.shape, x.any()) for x in gradients] == [(x.shape, False) for x in (q, k, v)]
 
 

@@ -123,11 +123,14 @@ class AttentionArgs:
 
     @T.inline
     def clear_unused(
-        self, Out: Buffer, Lse: Buffer | None, sequences: Int, cta: Expr, ctas: Expr
+        self, Out: Buffer, Lse: Buffer | None, sequences: Int, cta: Expr, ctas: Int, side: int = 0
     ) -> None:
-        """One warp of each CTA gives zeros to the packed tokens outside the first `sequences`."""
+        """One warp of each CTA gives zeros to the packed tokens outside the first `sequences`.
+
+        They are queries or, if `side` is 1, keys.
+        """
         _, heads, tokens, head_dim = T.meta_var(Out.shape)
-        start, end = (clamp(self.cu_seqlens[0][batch], 0, tokens) for batch in (0, sequences))
+        start, end = (clamp(self.cu_seqlens[side][b], 0, tokens) for b in (0, sequences))
         lane = T.lane_id([32])
         zeros = T.alloc_local((8,), Out.dtype)
         Tx.zero(zeros)

@@ -22,8 +22,9 @@ class AddOrder:
     by CTAs that are therefore running, so there is no deadlock however few CTAs fit on the GPU.
     """
 
-    def __init__(self, problem: Problem, shared: Shared, progress: Buffer, warp: Expr) -> None:
-        self.problem, self.shared, self.progress, self.warp = problem, shared, progress, warp
+    def __init__(self, problem: Problem, shared: Shared, warp: Expr) -> None:
+        self.problem, self.shared, self.warp = problem, shared, warp
+        self.progress = problem.progress
         self.distance = T.local_scalar("int32")  # to the nearest earlier tile that may be running
         self.seen = T.local_scalar("int32")  # that tile's progress, when it was last read
 
@@ -62,11 +63,9 @@ class AddOrder:
 class QueryGradients:
     """Computes dS @ K a chunk at a time. Each warp adds its own rows, by TMA."""
 
-    def __init__(
-        self, problem: Problem, shared: Shared, progress: Buffer | None, warp: Expr
-    ) -> None:
+    def __init__(self, problem: Problem, shared: Shared, warp: Expr) -> None:
         self.problem, self.shared, self.warp = problem, shared, warp
-        self.order = None if progress is None else AddOrder(problem, shared, progress, warp)
+        self.order = AddOrder(problem, shared, warp) if problem.config.deterministic else None
         self.tiles = shared.tile_pipe.consumer()
         self.keys = shared.kv_pipe.consumer(fence=False)
         self.steps = shared.q_pipe.consumer(fence=False)

@@ -14,7 +14,7 @@ from warpsmith.kernels.attention.backward.config import CONSUMERS
 from warpsmith.kernels.attention.backward.consumer import Consumer
 from warpsmith.kernels.attention.backward.convert import convert
 from warpsmith.kernels.attention.backward.dq import QueryGradients
-from warpsmith.kernels.attention.backward.prepare import clear_unused, prepare_queries
+from warpsmith.kernels.attention.backward.prepare import clear, prepare_queries, survey_sequences
 from warpsmith.kernels.attention.backward.problem import Problem
 from warpsmith.kernels.attention.backward.producer import Scheduler, TileOrder, load_keys
 from warpsmith.kernels.attention.backward.shared import Shared
@@ -47,14 +47,13 @@ def sm90_attention_backward(
     lengths = kv_lengths, cu_seqlens_q, cu_seqlens_k
     args = AttentionArgs(config.variant, config.dtype, config.head_dim, (q, k, v), numbers, lengths)
     problem = Problem(config, args, (out, grad, lse, grad_lse), (dq, dk, dv))
-    order = TileOrder(problem)
-    progress = (
-        T.workspace((problem.tiles, 4), "int32", zeroed=True) if config.deterministic else None
-    )
-    if config.variant.packed or config.is_empty:
-        clear_unused(problem)
     if config.is_empty:
+        for X in T.static((problem.dQ, problem.dK, problem.dV)):
+            clear(X)
         return
+    order = TileOrder(problem)
+    if config.variant.packed:
+        survey_sequences(problem)
     prepare_queries(problem)
 
     with T.launch("main"):
@@ -72,26 +71,13 @@ def sm90_attention_backward(
                 load_keys(problem, shared)
         elif warpgroup == 1:
             T.ptx.setmaxnreg.dec.sync.aligned.u32(64)
-            QueryGradients(problem, shared, progress, warp).run()
+            QueryGradients(problem, shared, warp).run()
         else:
             T.ptx.setmaxnreg.inc.sync.aligned.u32(208)
             Consumer(problem, shared, warpgroup - 2, warp).run()
 
-    convert(problem, problem.dQ, problem.dq_acc, problem.q_blocks, 1, args.scores.scale)
+    scale, parts = T.meta_var((args.scores.scale, problem.splits))
+    convert(problem, problem.dQ, problem.dq_acc, problem.q_blocks, 1, scale)
     if config.splits_queries:
-        convert(
-            problem,
-            problem.dK,
-            problem.dk_parts,
-            problem.k_blocks,
-            problem.splits,
-            args.scores.scale,
-        )
-        convert(
-            problem,
-            problem.dV,
-            problem.dv_parts,
-            problem.k_blocks,
-            problem.splits,
-            2.0**-problem.shift,
-        )
+        convert(problem, problem.dK, problem.dk_parts, problem.k_blocks, parts, scale)
+        convert(problem, problem.dV, problem.dv_parts, problem.k_blocks, parts, 2.0**-problem.shift)

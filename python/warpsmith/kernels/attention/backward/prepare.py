@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from warpsmith import T, Tx
-from warpsmith.kernels.attention.args import clamp
 from warpsmith.kernels.attention.backward.problem import DELTA, LSE, Problem
 from warpsmith.kernels.attention.scores import LOG2_E
+from warpsmith.lang.types import Buffer
 
 _WARPS = 8
 
@@ -57,24 +57,24 @@ def prepare_queries(problem: Problem) -> None:
 
 
 @T.inline
-def clear_unused(problem: Problem) -> None:
-    """Gives zero gradients to the tokens outside every sequence, and counts the packed sequences.
-
-    In an empty problem, that is all tokens.
-    """
-    args, config = T.meta_var((problem.args, problem.config))
-    with T.launch("clear_unused"):
-        cta = T.cta_id([config.num_sms])
-        warp, lane = T.warp_id([_WARPS]), T.lane_id([32])
-        sequences = args.count_sequences()
-        if problem.sequence_count is not None and cta == 0 and warp == 0 and lane == 0:
+def survey_sequences(problem: Problem) -> None:
+    """Counts the packed sequences, and gives zero gradients to the tokens outside them."""
+    assert problem.sequence_count is not None
+    ctas = T.meta_var(problem.config.num_sms * _WARPS)
+    with T.launch("survey"):
+        cta = T.cta_id([ctas])
+        lane = T.thread_id([32])
+        sequences = problem.args.count_sequences()
+        if cta == 0 and lane == 0:
             problem.sequence_count[0] = sequences
         for X, side in T.static([(problem.dQ, 0), (problem.dK, 1), (problem.dV, 1)]):
-            entries, heads, tokens, _ = X.shape
-            begin, end = 0, 0
-            if not config.is_empty:
-                begin, end = [clamp(args.cu_seqlens[side][b], 0, tokens) for b in (0, sequences)]
-            for index in range(cta * _WARPS + warp, begin + tokens - end, config.num_sms * _WARPS):
-                token = index if index < begin else index - begin + end
-                for entry, head in T.grid(entries, heads):
-                    Tx.warp.zero(X[entry, head, token])
+            problem.args.clear_unused(X, None, sequences, cta, ctas, side)
+
+
+@T.inline
+def clear(X: Buffer) -> None:
+    """Fills a gradient with zeros."""
+    with T.launch("clear"):
+        head, row = divmod(T.cta_id([X.shape[0] * X.shape[1] * X.shape[2]]), X.shape[2])
+        T.thread_id([32])
+        Tx.warp.zero(X[head // X.shape[1], head % X.shape[1], row])

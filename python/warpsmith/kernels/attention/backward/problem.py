@@ -59,6 +59,8 @@ class Problem:
         is_bounded = args.scores.score_mod is None or not args.scores.has_slope
         self.shift = 8 if config.dtype == "float16" and is_bounded else 0
         self.next_tile = T.workspace((1,), "int32")
+        if config.deterministic:
+            self.progress = T.workspace((self.tiles, 4), "int32", zeroed=True)
         self.sequence_count = T.workspace((1,), "int32") if args.variant.packed else None
         self.block_mask = None
         if args.mask_mod is not None:

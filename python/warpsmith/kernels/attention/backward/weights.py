@@ -8,7 +8,7 @@ from collections.abc import Callable
 from warpsmith import T, Tx
 from warpsmith.kernels.attention.backward.problem import Problem
 from warpsmith.kernels.attention.backward.shared import Shared, Step, Tile
-from warpsmith.kernels.attention.sm90.softmax import alloc_rows
+from warpsmith.kernels.attention.sm90.masking import hide_outside
 from warpsmith.lang.types import Buffer, Expr, Float, Int
 
 
@@ -83,25 +83,14 @@ class Weights:
         """Sets the hidden scores to -inf."""
         tile, step = self._read()
         mask, variant = self.shared.mask(tile), self.shared.args.variant
-        # Counted from a thread's first column, each element is compared with a constant.
-        column = T.bind(T.lane_id([32]) % 4 * 2)
-        key, query = T.bind(tile.key + self.top), T.bind(step.query + column)
-        begin, end = alloc_rows(S, "int32"), alloc_rows(S, "int32")
-        never = S.shape[1]
-        Tx.wg.fill(
-            begin,
-            lambda j, _: T.Select(
-                key + j < mask.kv_length, mask.first_query(key + j) - query, never
-            ),
-        )
-        Tx.wg.fill(end, lambda j, _: mask.end_query(key + j) - query)
+        key, query = T.bind(tile.key + self.top), T.bind(step.query)
+
+        def begin_of(j: Expr) -> Int:
+            return T.Select(key + j < mask.kv_length, mask.first_query(key + j) - query, S.shape[1])
+
+        # Padded queries have no weight anyway, unless `score_mod` makes a NaN of them.
         has_end = variant.window_left or variant.score_mod is not None
-
-        def kept(score: Expr, i: Expr, begin: Expr, end: Expr) -> Expr:
-            is_inside = (i >= begin) & (i < end) if has_end else i >= begin
-            return T.Select(is_inside, score, -math.inf)
-
-        Tx.wg.map(S, kept, S, lambda _, i: i - column, begin, end)
+        hide_outside(S, begin_of, (lambda j: mask.end_query(key + j) - query) if has_end else None)
         if variant.mask_mod is not None:
             self._map_scores(S, lambda s, *pair: T.Select(mask.allows(*pair), s, -math.inf), S)
 
