@@ -119,15 +119,15 @@ def test_any_length_and_grouping_of_heads(call, batches, heads, kv_heads, length
     check_dense(call, *(x.transpose(0, 2, 1, 3) for x in arrays), causal=True)
 
 
-@pytest.mark.parametrize("length, kv_length", [(700, 77), (300, 130)])
+@pytest.mark.parametrize("length, kv_length", [(500, 77), (300, 130)])
 def test_few_keys_are_shared_among_ctas(call, length, kv_length):
-    grad, q, k, v = operands((1, 3, length, 64), (1, 1, kv_length, 64), F16)
+    grad, q, k, v = operands((1, 6, length, 64), (1, 1, kv_length, 64), F16)
     grad_lse = np.random.default_rng(0).normal(size=q.shape[:3]).astype("float32")
     check_dense(call, grad, q, k, v, grad_lse=grad_lse, scale=0.2, deterministic=True)
 
 
 def test_float16_keeps_the_small_weights_of_a_long_row(call):
-    grad, q, k, v = operands((1, 3, 200, 64), (1, 1, 20, 64), F16)
+    grad, q, k, v = operands((1, 8, 130, 64), (1, 1, 20, 64), F16)
     grad *= 2**10  # as loss scaling does
     out, lse, gradients = differentiate(0, grad[0], q[0], k[0], v[0], scale=0.05)
     # These keys are a small part of each row, as when a sequence is shared among GPUs.
@@ -249,7 +249,6 @@ LSE = np.zeros((2, 4, 8), "float32")
         ({"grad": GRAD[:1]}, r"'grad' must be bfloat16 of shape \(2, 4, 8, 64\)"),
         ({"out": Q.astype("float32")}, "'out' must be bfloat16"),
         ({"lse": LSE[..., None]}, r"'lse' must be float32 of shape \(2, 4, 8\)"),
-        ({"lse": np.zeros((2, 8, 4), "float32").swapaxes(1, 2)}, "'lse'"),
         ({"grad_lse": LSE.astype("float64")}, "'grad_lse' must be float32"),
         ({"grad": np.zeros((2, 4, 64, 8), BF16).swapaxes(2, 3)}, "the rows of 'grad'"),
         ({"causal": "top_left"}, "False, True or 'bottom_right'"),

@@ -12,7 +12,7 @@ from warpsmith.lang.types import Expr, Int
 CONSUMERS = 2  # the warpgroups that accumulate dK and dV
 WG_ROWS = 64  # the rows of a warpgroup's MMA
 
-_MIN_SPLIT_STEPS = 4  # A shorter tile spends more on its partial sums than it saves.
+_MIN_SPLIT_STEPS = 8  # A shorter tile spends more on its partial sums than it saves.
 
 
 class Tiling(NamedTuple):

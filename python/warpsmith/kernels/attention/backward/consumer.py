@@ -5,9 +5,9 @@ from __future__ import annotations
 from warpsmith import T, Tx
 from warpsmith.builder.primitives import Tile
 from warpsmith.kernels.attention.backward.config import CONSUMERS, WG_ROWS
-from warpsmith.kernels.attention.backward.problem import CHUNK, DELTA, LSE, Problem, vectors_of
+from warpsmith.kernels.attention.backward.problem import CHUNK, DELTA, Problem, vectors_of
 from warpsmith.kernels.attention.backward.shared import Shared
-from warpsmith.kernels.attention.backward.weights import Weights, widen
+from warpsmith.kernels.attention.backward.weights import Weights, load_columns, widen
 from warpsmith.kernels.parts.fragments import wgmma_accumulator
 from warpsmith.kernels.parts.scalars import ceildiv
 from warpsmith.lang.types import Buffer, Expr, Float, Int
@@ -82,18 +82,14 @@ class Consumer:
         sloped = T.alloc_cast_frag(S, self.config.dtype) if has_slope else P
 
         self._multiply(S, K, Q)
-        masked = shared.step(stage).masked != 0
-        lse = T.alloc_local((1, S.shape[1]), "float32", layout=S.layout.reduce(S.shape, axes=0))
-        Tx.wg.copy(lse, shared.stats[stage, LSE])
-        T.wgmma_wait()
-        Weights(self.problem, shared, self.top, message, stage).compute(P, sloped, S, lse, masked)
+        Weights(self.problem, shared, self.top, message, stage).compute(P, sloped, S)
         if has_slope:  # P must leave its registers to dP.
             self._accumulate(self.dV, P, dO, accumulate)
             T.wgmma_wait()
 
         self._multiply(dP, V, dO)
+        delta = load_columns(dP, shared.stats[stage, DELTA])
         T.wgmma_wait()
-        delta = shared.stats[stage, DELTA : DELTA + 1]
         unit = T.meta_var(2.0**-self.problem.shift)
         Tx.wg.map(dS, lambda p, dp, delta: p * T.fma(dp, unit, -delta), widen(sloped), dP, delta)
         if not has_slope:

@@ -63,6 +63,7 @@ def sm90_attention_backward(
         shared = Shared(problem)
         T.ptx["fence.mbarrier_init.release.cluster"]()
         T.cuda.cta_sync()
+        # An MMA's accumulator starts at register 24, so dQ's 32 values need 64 registers in all.
         if warpgroup == 0:
             T.ptx.setmaxnreg.dec.sync.aligned.u32(32)
             if warp == 0:

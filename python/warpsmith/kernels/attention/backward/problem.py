@@ -39,10 +39,8 @@ class Problem:
         self.dQ = _in_vectors(args.match(gradients[0], args.Q.shape))
         self.dK, self.dV = (_in_vectors(args.match(x, args.K.shape)) for x in gradients[1:])
 
-        self.q_blocks, self.k_blocks = (
-            QueryBlocks(args, tiling.tile_m),
-            KeyBlocks(args, tiling.tile_n),
-        )
+        self.q_blocks = QueryBlocks(args, tiling.tile_m)
+        self.k_blocks = KeyBlocks(args, tiling.tile_n)
         self.splits: Int = 1
         if config.splits_queries:
             self.splits = T.bind(count_splits(config, args.Q.shape, args.K.shape))

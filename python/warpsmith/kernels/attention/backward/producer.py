@@ -165,7 +165,7 @@ class Scheduler:
 @T.inline
 def load_keys(problem: Problem, shared: Shared) -> None:
     """One thread loads K and V for each tile that has a step."""
-    tiling = T.meta_var(problem.config.tiling)
+    args, tiling = T.meta_var((problem.args, problem.config.tiling))
     tiles, stages = shared.tile_pipe.consumer(scope="thread"), shared.kv_pipe.producer()
     more = True
     while more:
@@ -175,9 +175,7 @@ def load_keys(problem: Problem, shared: Shared) -> None:
             if tile.steps > 0:
                 entry, row = shared.entry(tile), tile.kv_start + tile.key
                 with stages.acquire() as stage:
-                    for target, X in T.static(
-                        [(shared.K, problem.args.K), (shared.V, problem.args.V)]
-                    ):
+                    for target, X in T.static([(shared.K, args.K), (shared.V, args.V)]):
                         rows = X[entry, tile.kv_head, row : row + tiling.tile_n, 0 : tiling.width]
                         stage.copy(target[stage.index], rows)
 

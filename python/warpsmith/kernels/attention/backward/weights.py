@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable
 
 from warpsmith import T, Tx
-from warpsmith.kernels.attention.backward.problem import Problem
+from warpsmith.kernels.attention.backward.problem import LSE, Problem
 from warpsmith.kernels.attention.backward.shared import Shared, Step, Tile
 from warpsmith.kernels.attention.sm90.masking import hide_outside
-from warpsmith.lang.types import Buffer, Expr, Float, Int
+from warpsmith.lang.types import Buffer, Expr, Float, Int, Region
 
 
 class Weights:
@@ -26,32 +26,38 @@ class Weights:
         self.scores, self.shift = problem.args.scores, problem.shift
 
     @T.inline
-    def compute(self, P: Buffer, sloped: Buffer, S: Buffer, lse: Buffer, masked: Expr) -> None:
-        """Fills P, and `sloped` unless it is P itself. It overwrites S."""
-        if sloped is P:
-            self._transform(S)
+    def compute(self, P: Buffer, sloped: Buffer, S: Buffer) -> None:
+        """Waits for the MMA into S. Fills P, and `sloped` unless it is P itself."""
+        masked = self.shared.step(self.stage).masked != 0
+        lse = self.shared.stats[self.stage, LSE : LSE + 1]
+        if self.scores.is_identity:
+            # Plain scores leave the registers to load lse during the MMA.
+            held = load_columns(S, lse)
+            T.wgmma_wait()
             if masked:
                 self._hide(S)
-            self._exponentiate(S, lse)
-            Tx.wg.cast(P, S)
-        elif masked:
-            self._compute_with_slope(P, sloped, S, lse, True)
+            self._exponentiate(P, S, held)
         else:
-            self._compute_with_slope(P, sloped, S, lse, False)
+            T.wgmma_wait()
+            # With the whole of it in each branch, only 16-bit tiles outlive them.
+            if masked:
+                self._compute_transformed(P, sloped, S, lse, True)
+            else:
+                self._compute_transformed(P, sloped, S, lse, False)
 
-    def _compute_with_slope(
-        self, P: Buffer, sloped: Buffer, S: Buffer, lse: Buffer, masked: bool
+    def _compute_transformed(
+        self, P: Buffer, sloped: Buffer, S: Buffer, lse: Region, masked: bool
     ) -> None:
         slope = T.alloc_cast_frag(S, "float32")
-        self._map_scores(slope, self.scores.slope, S)
-        self._transform(S)
+        if sloped is not P:
+            self._map_scores(slope, self.scores.slope, S)
+        self._map_scores(S, self.scores.transform, S)
         if masked:
             self._hide(S)
-        self._exponentiate(S, lse)
-        Tx.wg.cast(P, S)
+        self._exponentiate(P, S, lse)
         if self.scores.score_mod is None:
             Tx.wg.mul(sloped, S, slope)
-        else:  # Where a key has no weight, the slope may be anything.
+        elif sloped is not P:  # Where a key has no weight, the slope may be anything.
             Tx.wg.map(sloped, lambda p, slope: T.Select(p == 0, 0.0, p * slope), S, slope)
 
     def _read(self) -> tuple[Tile, Step]:
@@ -65,11 +71,7 @@ class Weights:
         indices = lambda _, i: query + i, lambda j, _: key + j
         Tx.wg.map(result, lambda s, i, j: function(s, batch, head, i, j), S, *indices)
 
-    def _transform(self, S: Buffer) -> None:
-        if not self.scores.is_identity:
-            self._map_scores(S, self.scores.transform, S)
-
-    def _exponentiate(self, S: Buffer, lse: Buffer) -> None:
+    def _exponentiate(self, P: Buffer, S: Buffer, lse: Buffer | Region) -> None:
         def weight(score: Expr, lse: Expr) -> Expr:
             exponent = T.fma(score, self.scores.factor, -lse)
             if self.scores.score_mod is not None:
@@ -78,6 +80,7 @@ class Weights:
             return T.cuda.exp2_approx(exponent)
 
         Tx.wg.map(S, weight, S, lse)
+        Tx.wg.cast(P, S)
 
     def _hide(self, S: Buffer) -> None:
         """Sets the hidden scores to -inf."""
@@ -93,6 +96,13 @@ class Weights:
         hide_outside(S, begin_of, (lambda j: mask.end_query(key + j) - query) if has_end else None)
         if variant.mask_mod is not None:
             self._map_scores(S, lambda s, *pair: T.Select(mask.allows(*pair), s, -math.inf), S)
+
+
+def load_columns(S: Buffer, values: Region) -> Buffer:
+    """A value for each column of S, in the threads that share the column."""
+    held = T.alloc_local((1, S.shape[1]), "float32", layout=S.layout.reduce(S.shape, axes=0))
+    Tx.wg.copy(held, values)
+    return held
 
 
 def widen(P: Buffer) -> Buffer:
