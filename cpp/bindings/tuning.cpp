@@ -7,24 +7,23 @@ void bind_tuning(py::module_& module) {
   using tuning::GemmModel;
   using tuning::GemmTiling;
   py::class_<GemmTiling>(module, "GemmTiling")
-      .def(py::init<bool, double, double, double, double, double, double, double, double, double,
-                    double, double, double, double, double, double, double, double, double, double,
-                    double>(),
-           py::kw_only(), "swap_ab"_a, "tile_m"_a, "cluster_tile_m"_a, "cluster_tile_n"_a,
-           "sm_share"_a, "resident_clusters"_a, "cluster_splits"_a, "k_tiles_per_grid_split"_a,
-           "min_columns"_a, "min_k_tiles"_a, "max_waves"_a, "compute"_a, "loads"_a, "busy_loads"_a,
-           "zero_fill"_a, "busy_contention"_a, "per_tile"_a, "last_epilogue"_a, "once"_a,
-           "a_refetch"_a, "b_refetch"_a);
+      .def(py::init<double, double, double, double, double, double, double, double, double, double,
+                    double, double, double, double, double, double, double, double>(),
+           py::kw_only(), "swap_ab"_a, "m"_a, "n"_a, "cluster_m"_a, "cluster_n"_a,
+           "cluster_splits"_a, "k_tiles_per_grid_split"_a, "resident_clusters"_a, "raster_group"_a,
+           "row_shift_step"_a, "column_shift_step"_a, "a_requests"_a, "b_requests"_a, "compute"_a,
+           "energy"_a, "per_tile"_a, "once"_a, "handicap"_a);
   py::class_<GemmModel>(module, "GemmModel")
-      .def(py::init<std::vector<GemmTiling>, double, double, double>(), "tilings"_a, "tile_k"_a,
-           "itemsize"_a, "dram_bytes_per_nanosecond"_a)
-      .def("ranked",
-           [](const GemmModel& self, double m, double n, double k, size_t rank) -> py::object {
-             const std::optional<tuning::GemmEstimate> found = self.ranked(m, n, k, rank);
-             if (!found) return py::none();
-             return py::make_tuple(found->tiling, found->tiles_m, found->tiles_n, found->waves,
-                                   found->nanoseconds);
-           });
+      .def(py::init<std::vector<GemmTiling>, double, double, double, double, double, double, double,
+                    double, double, double, double, double, double, double, double>(),
+           "tilings"_a, py::kw_only(), "num_sms"_a, "tile_k"_a, "itemsize"_a, "cold_load"_a,
+           "multicast_load"_a, "zero_fill"_a, "tpc_sharing"_a, "l2_load"_a, "contention"_a,
+           "dram_bytes_per_nanosecond"_a, "l2_bytes"_a, "refetch"_a, "reread"_a, "mma_energy"_a,
+           "dram_energy"_a)
+      .def("estimate", [](const GemmModel& self, size_t tiling, double count, double m, double n,
+                          double k) { return self.estimate(tiling, {count, m, n, k}); })
+      .def("ranked", [](const GemmModel& self, size_t rank, double count, double m, double n,
+                        double k) { return self.ranked({count, m, n, k}, rank); });
 }
 
 }  // namespace ws::bindings

@@ -6,6 +6,8 @@ thirty dependent instructions, which would delay a short kernel's first load.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from warpsmith import core_language as T
 from warpsmith.lang.checks import constant
 from warpsmith.lang.types import Expr, Int, Scalar
@@ -30,16 +32,18 @@ class FastDivisor:
         self.reciprocal = _stored(T.uint32(2**32 - 1) // self.value)
 
     def divmod(self, x: Int) -> tuple[Expr, Expr]:
-        """The quotient and remainder of an int32 that is not negative."""
-        quotient, remainder = _divmod(T.uint32(x), self.value, self.reciprocal)
+        """The quotient and remainder of an int32 that is not negative, as pure expressions."""
+        quotient, remainder = _divmod(T.uint32(x), self.value, self.reciprocal, lambda e: e)
         return T.int32(quotient), T.int32(remainder)
 
 
-def _divmod(x: Expr, divisor: Expr, reciprocal: Expr) -> tuple[Expr, Expr]:
+def _divmod(
+    x: Expr, divisor: Expr, reciprocal: Expr, keep: Callable[[Expr], Expr] = T.bind
+) -> tuple[Expr, Expr]:
     """The quotient and remainder of a uint32. Multiplying gives the quotient, or one less."""
-    low = T.uint32(T.uint64(x) * T.uint64(reciprocal) >> 32)
-    quotient = low + T.uint32(x - low * divisor >= divisor)
-    return quotient, x - quotient * divisor
+    low = keep(T.uint32(T.uint64(x) * T.uint64(reciprocal) >> 32))
+    quotient = keep(low + T.uint32(x - low * divisor >= divisor))
+    return quotient, keep(x - quotient * divisor)
 
 
 @T.meta_class
@@ -69,15 +73,12 @@ class RasterOrder:
     def coordinates(self, index: Int) -> tuple[Expr, Expr]:
         """The row and column, in tiles, of the tile at this position in its matrix."""
         tiles = self.group_tiles
-        group, within = map(T.bind, _divmod(T.uint32(index), tiles.value, tiles.reciprocal))
+        group, within = _divmod(T.uint32(index), tiles.value, tiles.reciprocal)
         is_last = group == self.full_groups
-        column, row = map(
-            T.bind,
-            _divmod(
-                within,
-                T.Select(is_last, self.last_rows.value, T.uint32(self.group)),
-                T.Select(is_last, self.last_rows.reciprocal, T.uint32((2**32 - 1) // self.group)),
-            ),
+        column, row = _divmod(
+            within,
+            T.Select(is_last, self.last_rows.value, T.uint32(self.group)),
+            T.Select(is_last, self.last_rows.reciprocal, T.uint32((2**32 - 1) // self.group)),
         )
         # Every other group runs right to left, and so starts on the columns that were read last.
         return (

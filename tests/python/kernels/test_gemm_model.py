@@ -6,53 +6,65 @@ import pytest
 
 from warpsmith._core.tuning import GemmModel, GemmTiling
 
-# Four clusters of one CTA, where a K-tile of a 100 x 100 tile takes 10 ns and nothing else counts.
-PLAIN = {
-    **dict.fromkeys(("tile_m", "cluster_tile_m", "cluster_tile_n"), 100),
-    **dict.fromkeys(("loads", "busy_loads", "zero_fill", "busy_contention", "per_tile", "once"), 0),
-    **dict.fromkeys(("last_epilogue", "a_refetch", "b_refetch", "k_tiles_per_grid_split"), 0),
-    **dict.fromkeys(("min_columns", "min_k_tiles", "cluster_splits"), 1),
-    "swap_ab": False,
-    "sm_share": 1 / 4,
+# Four SMs, where a K-tile of a 100 x 100 tile takes 10 ns and nothing else counts.
+TILING = {
+    **dict.fromkeys(("m", "n", "a_requests", "b_requests"), 100),
+    **dict.fromkeys(("cluster_m", "cluster_n", "cluster_splits", "raster_group"), 1),
+    **dict.fromkeys(("swap_ab", "k_tiles_per_grid_split", "column_shift_step"), 0),
+    **dict.fromkeys(("energy", "per_tile", "once", "handicap"), 0),
     "resident_clusters": 4,
-    "max_waves": math.inf,
+    "row_shift_step": 16,
     "compute": 10,
 }
+MODEL = {
+    **dict.fromkeys(("cold_load", "multicast_load", "zero_fill", "tpc_sharing", "l2_load"), 0),
+    **dict.fromkeys(("contention", "refetch", "reread", "mma_energy", "dram_energy"), 0),
+    "num_sms": 4,
+    "tile_k": 64,
+    "itemsize": 2,
+    "l2_bytes": 1,
+    "dram_bytes_per_nanosecond": math.inf,
+}
+LOADS, FILLS = {"compute": 0, "cold_load": 1}, {"compute": 0, "zero_fill": 1}
+BYTES = {"compute": 0, "dram_bytes_per_nanosecond": 1}
 
 
-def model(*changes, dram=math.inf):
-    return GemmModel([GemmTiling(**{**PLAIN, **each}) for each in changes], 64, 2, dram)
+def model(*changes):
+    tilings = [GemmTiling(**{x: each.get(x, v) for x, v in TILING.items()}) for each in changes]
+    return GemmModel(tilings, **{x: changes[0].get(x, v) for x, v in MODEL.items()})
 
 
 @pytest.mark.parametrize(
     "changes, shape, nanoseconds",
     [
-        ({}, (200, 200, 640), 100),
-        ({}, (201, 200, 641), 2 * 110),
-        ({"per_tile": 7, "once": 5, "last_epilogue": 3}, (200, 200, 64), 17 + 3 + 5),
-        ({"per_tile": 7, "once": 5, "last_epilogue": 3}, (400, 200, 64), 2 * 17 + 5),
-        ({"cluster_splits": 3}, (100, 100, 640), 40),
-        ({"k_tiles_per_grid_split": 4}, (100, 100, 640), 50),
-        ({"busy_contention": 8}, (100, 200, 64), 10 + 4),
-        ({"loads": 10}, (100, 100, 64), 10 * 2**0.25),
-        ({"compute": 0, "zero_fill": 1}, (70, 90, 64), 30 + 10),
-        ({"cluster_tile_n": 25}, (100, 400, 64), 40),
-        ({"cluster_tile_n": 25, "swap_ab": True}, (25, 400, 64), 10),
+        ({}, (1, 200, 200, 640), 100),
+        ({}, (1, 201, 200, 641), 2 * 110),
+        ({}, (5, 100, 100, 640), 2 * 100),
+        ({"per_tile": 7, "once": 5}, (1, 400, 200, 64), 2 * 17 + 5),
+        ({"cluster_splits": 3}, (1, 100, 100, 640), 40),
+        ({"k_tiles_per_grid_split": 4}, (1, 100, 100, 640), 50),
+        ({"n": 25}, (1, 100, 400, 64), 40),
+        ({"n": 25, "swap_ab": True}, (1, 25, 400, 64), 10),
+        ({"contention": 0.04}, (1, 100, 200, 64), 10 + 4),
+        ({"cold_load": 0.05}, (1, 100, 100, 64), 10 * 2**0.25),
+        (LOADS, (1, 400, 100, 64), 100 + 50),
+        ({**LOADS, "tpc_sharing": 1}, (1, 100, 100, 64), 200),
+        ({**LOADS, "tpc_sharing": 1}, (3, 100, 100, 64), 400),
+        (FILLS, (1, 70, 90, 64), 30 + 10),
+        (FILLS, (1, 170, 170, 64), 14 + 30),
+        ({**FILLS, "column_shift_step": 8}, (1, 200, 170, 64), 6),
+        (BYTES, (1, 100, 100, 64), 2 * (6400 + 6400 + 10000)),
+        ({**BYTES, "refetch": 0.5}, (1, 100, 200, 64), 2 * (1.5 * 6400 + 12800 + 20000)),
+        ({**BYTES, "reread": 1}, (1, 500, 100, 64), 2 * (32000 + 2 * 6400 + 50000)),
+        ({"energy": 9}, (1, 200, 200, 64), 10),
+        ({"energy": 40}, (1, 200, 200, 64), 20),
     ],
 )
 def test_the_time_of_one_tiling(changes, shape, nanoseconds):
-    assert model(changes).ranked(*shape, 0)[-1] == pytest.approx(nanoseconds)
+    assert model(changes).estimate(0, *shape) == pytest.approx(nanoseconds)
 
 
-def test_with_free_mmas_the_time_is_that_of_the_bytes():
-    a, b, c = 2 * 200 * 64, 2 * 200 * 64, 2 * 200 * 200
-    found = model({"compute": 0, "a_refetch": 0.5, "b_refetch": 1}, dram=4).ranked(200, 200, 64, 0)
-    assert found[-1] == pytest.approx((1.5 * a + 2 * b + c) / 4)
-
-
-def test_tilings_are_ranked_by_time_and_those_outside_their_limits_are_left_out():
-    out = {"min_columns": 301}, {"min_k_tiles": 3}, {"max_waves": 1}, {"k_tiles_per_grid_split": 1}
-    ranking = model({"once": 9}, *out, {}, {"once": 9}, {"once": 2})
-    ranked = [ranking.ranked(200, 300, 128, rank) for rank in range(5)]
-    assert [each and each[0] for each in ranked] == [5, 7, 0, 6, None]
-    assert ranked[0] == (5, 2, 3, 2, 40)
+def test_tilings_are_ranked_by_time_and_those_that_do_not_suit_are_left_out():
+    unsuited = {"cluster_splits": 2}, {"k_tiles_per_grid_split": 1}
+    ranking = model({"once": 9}, *unsuited, {}, {"once": 9}, {"once": 2}, {"handicap": 0.1})
+    assert [ranking.ranked(rank, 1, 200, 300, 256) for rank in range(6)] == [3, 5, 6, 0, 4, None]

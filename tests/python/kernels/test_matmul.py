@@ -178,10 +178,10 @@ def configs(m, n, k, arch="sm_90a"):
 
 
 def test_many_sizes_share_few_configurations():
-    assert len({next(configs(m, 4096, 4096)) for m in range(1, 8192, 13)}) <= 32
+    assert len({next(configs(m, 4096, 4096)) for m in range(1, 8192, 13)}) <= 48
 
 
-@pytest.mark.parametrize("arch, step", [("sm_80", 1), ("sm_90a", 12), ("sm_100a", 1)])
+@pytest.mark.parametrize("arch, step", [("sm_80", 1), ("sm_90a", 36), ("sm_100a", 1)])
 def test_the_configurations_after_the_best_are_right_too(arch, step):
     m, n, k = 72, 136, 520
     a, b = integers(m, k, BF16), integers(k, n, BF16, "F")

@@ -160,10 +160,8 @@ class Matmul(Op[MatmulConfig]):
         if uses_mma_sync:
             tilings = sm80.ranked_tilings(m, n, ceildiv(num_sms, count))
         elif arch == "sm_90a":
-            splits = not self.batch_invariant
-            tilings = sm90_heuristic.ranked_tilings(
-                spec, count, m, n, k, num_sms, splits, splits and not batch
-            )
+            may_split_k = not self.batch_invariant
+            tilings = sm90_heuristic.ranked_tilings(spec, out.shape, k, num_sms, may_split_k)
         else:
             tilings = sm100.ranked_tilings(m, n, ceildiv(num_sms, count))
         fusion = FusionSpec.of(scale_a, scale_b, bias, self.epilogue)

@@ -80,12 +80,17 @@ class TileWriter:
         for vector, index in (fusion.row_scales, i), (fusion.column_scales, j), (fusion.bias, j):
             if vector is not None:
                 # Lanes' prefetches are not merged, and many of one address cost microseconds.
-                at = index + 32 * thread
-                wanted = T.And(thread < 8, T.And(at < vector.shape[0], vector.shape[0] > 1))
+                at = index + 8 * thread
+                wanted = T.And(thread < 32, T.And(at < vector.shape[0], vector.shape[0] > 1))
                 T.evaluate(T.ptx["prefetch.global.L1"](vector.ptr_to([at]), pred=wanted))
 
-    def apply(self, acc: Tile, row: Int, column: Int) -> None:
-        """Turns the accumulators into the float32 values of C, in place."""
+    def apply(
+        self, acc: Tile, row: Int, column: Int, bias: Callable[[Expr, Expr], Expr] | None = None
+    ) -> None:
+        """Turns the accumulators into the float32 values of C, in place.
+
+        If the caller has a copy of the bias, `bias` gives that of each element of the tile.
+        """
         fusion = self.fusion
 
         def at(i: Expr, j: Expr) -> tuple[Int, Int]:
@@ -93,11 +98,16 @@ class TileWriter:
 
         if fusion.alpha is not None:
             self._scale(acc, row, column)
-        if (bias := fusion.bias) is not None:
-            Tx.warp.add(acc, acc, lambda i, j: T.float32(_clamped(bias, at(i, j)[1])))
+        if fusion.bias is not None:
+            Tx.warp.add(acc, acc, bias or (lambda i, j: self.bias_at(at(i, j)[1])))
         if fusion.function is not None:
             indices = lambda i, j: at(i, j)[0], lambda i, j: at(i, j)[1]
             Tx.warp.map(acc, fusion.function, acc, *indices)
+
+    def bias_at(self, j: Int) -> Expr:
+        """The bias of a column of the result, which may lie past its edge."""
+        assert self.fusion.bias is not None
+        return T.float32(_clamped(self.fusion.bias, j))
 
     def _in_result(self, row: _Index, column: _Index) -> tuple[_Index, _Index]:
         return (column, row) if self.is_swapped else (row, column)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from warpsmith.kernels.gemm.sm90.tiling import BARRIER_BYTES, SHARED_BYTES, Tiling
+from warpsmith.kernels.gemm.sm90.tiling import USABLE_BYTES, Tiling
 from warpsmith.kernels.gemm.spec import GemmSpec
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
 
@@ -23,7 +23,7 @@ def ranked_tilings(spec: GemmSpec, rows: float, n: int, gathers: bool) -> list[T
 
 def fitted(spec: GemmSpec, rows: int, cluster: int) -> Tiling:
     """The tiling with as many stages as shared memory holds."""
-    free = SHARED_BYTES - BARRIER_BYTES - 2 * BOX * BOX * np.dtype(spec.c_dtype).itemsize
+    free = USABLE_BYTES - 2 * BOX * BOX * np.dtype(spec.c_dtype).itemsize
     stage = (TILE_COLUMNS + rows) * SWIZZLE_BYTES + (4 * rows + 8) * spec.block_scaled
     overlaps = spec.fast_accumulation and spec.c_aligned and spec.c_dtype != "float32"
     return Tiling(

@@ -1,78 +1,144 @@
-"""What each tiling of the sm_90a kernel costs, for the model in cpp/tuning/gemm_model.h.
-
-The coefficients are nanoseconds, fitted to some 8000 runs over 260 shapes on an H100.
-"""
+"""What each tiling of the sm_90a kernel costs, for the model in cpp/tuning/gemm_model.h."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from warpsmith._core.tuning import GemmModel, GemmTiling
 from warpsmith.kernels.gemm.sm90.tiling import MIN_K_TILES_PER_SPLIT, Tiling
 from warpsmith.kernels.gemm.spec import GemmSpec
 
+# An H100's. The model cannot tell an H200 from it, and seldom would choose otherwise for one.
+DRAM_BYTES_PER_NANOSECOND = 3350
+STRADDLING_REQUESTS = 2.2  # for a swizzle row that spans two cache lines
+
+
+class Coefficients(NamedTuple):
+    """The output of `benchmarks/fit_matmul.py fit`. Times and energies are in nanoseconds.
+
+    An area counts 64 elements of C, and a row is one of a K-tile.
+    """
+
+    # What a K-tile waits for, besides its loads.
+    mma_per_area: float = 1.28
+    shared_per_row: float = 0.532  # that the MMAs read
+    promotion: float = 15.9
+    promotion_per_part: float = 60.2
+    promotion_per_column: float = 0.326
+    latency: float = 22.2  # of refilling a stage
+    latency_per_row: float = 1.11
+    multicast_latency: float = 413.0
+    shortest_k_tile: float = 128.0
+    # The header explains these.
+    cold_load: float = 0.818
+    multicast_load: float = 0.0154
+    zero_fill: float = 1.31
+    tpc_sharing: float = 1.04
+    l2_load: float = 0.149
+    contention: float = 0.095
+    dram_efficiency: float = 0.932
+    refetch: float = 0.306
+    reread: float = 1.05
+    # For each tile, and for each launch.
+    tile: float = 13.9
+    epilogue_per_area: float = 2.64
+    overlapped_epilogue_per_area: float = 2.77
+    launch: float = 1840.0
+    multicast_launch: float = 213.0
+    cluster_split: float = 190.0
+    cluster_split_per_cta: float = 127.0
+    cluster_split_per_area: float = 6.67
+    grid_split: float = 2440.0
+    grid_split_per_area: float = 9.09
+    # Energies.
+    mma_energy_per_area: float = 1.04
+    shared_energy_per_row: float = 0.257
+    load_energy_per_row: float = 0.593
+    request_energy: float = 0.0231
+    dram_energy_per_byte: float = 0.00645
+
 
 def cost_model(
-    spec: GemmSpec, tilings: Sequence[Tiling], num_sms: int, a_straddles: bool, b_straddles: bool
+    spec: GemmSpec,
+    tilings: Sequence[Tiling],
+    num_sms: int,
+    straddles: tuple[bool, bool] = (False, False),
+    c: Coefficients = Coefficients(),
+    dram_bytes_per_nanosecond: float = DRAM_BYTES_PER_NANOSECOND,
 ) -> GemmModel:
-    """The model of `tilings`. An operand straddles if each swizzle row spans two cache lines."""
-    costs = [_costs(spec, tiling, num_sms, a_straddles, b_straddles) for tiling in tilings]
-    return GemmModel(costs, spec.tile_k, spec.itemsize, dram_bytes_per_nanosecond=3000)
-
-
-def _costs(
-    spec: GemmSpec, t: Tiling, num_sms: int, a_straddles: bool, b_straddles: bool
-) -> GemmTiling:
-    # Narrow tiles are bound by shared memory, not by the tensor cores.
-    mma = t.consumers * max(0.94 * t.n, 0.58 * (64 + t.n)) + (4 if t.m == 64 else 25)
-    if not spec.fast_accumulation:
-        mma += t.promotion_parts * (75 if t.m == 64 else 4)
-    latency = (610 if t.multicast_ctas == 1 else 1000) / (t.stages - 1)
-
-    if t.swap_ab:
-        a_straddles, b_straddles = b_straddles, a_straddles
-    b_k_major = spec.a_k_major if t.swap_ab else spec.b_k_major
-    b_straddles |= not b_k_major and t.n % spec.tile_k != 0  # Later tiles start within a line.
-    requests = t.m / t.cluster_n * (2.2 if a_straddles else 1)
-    requests += t.b_rows(spec) / t.cluster_m * (2.2 if b_straddles else 1)
-
-    area, splits_cluster = t.m * t.n / 64, t.cluster_split_k > 1
-    epilogue, is_hidden = 0.5 * area, t.can_overlap_epilogue(spec)
-    once = 5 * area + (150 if t.multicast_ctas > 1 else 0)
-    once += (840 + 8 * area if splits_cluster else 0) + (2200 + 18 * area if t.grid_split_k else 0)
-    return GemmTiling(
-        swap_ab=t.swap_ab,
-        tile_m=t.m,
-        cluster_tile_m=t.m * t.cluster_m,
-        cluster_tile_n=t.n * t.cluster_n,
-        sm_share=t.cluster_size / num_sms,
-        resident_clusters=t.resident_clusters(num_sms),
-        cluster_splits=t.cluster_split_k,
-        k_tiles_per_grid_split=MIN_K_TILES_PER_SPLIT if t.grid_split_k else 0,
-        min_columns=t.n - 63,
-        min_k_tiles=2 * t.cluster_split_k if splits_cluster else 1,
-        max_waves=_max_waves(t, has_slow_loads=a_straddles or b_straddles),
-        compute=(mma**4 + latency**4 + 134**4) ** 0.25,
-        loads=0.04 * requests,
-        busy_loads=0.62 * requests,
-        zero_fill=1 / t.multicast_ctas,  # TMA fills a row more slowly than it loads one.
-        busy_contention=0.25 * requests,  # Even loads that keep up with the MMAs slow them.
-        per_tile=500 + (0 if is_hidden else epilogue),
-        last_epilogue=epilogue if is_hidden else 0,
-        once=once,
-        # Data that is loaded as evict_first is often gone before the next CTA asks for it.
-        a_refetch=0.5,
-        b_refetch=1 if splits_cluster else 0,
+    """The model of `tilings`. A or B `straddles` if each swizzle row spans two cache lines."""
+    return GemmModel(
+        [_costs(spec, tiling, num_sms, straddles, c) for tiling in tilings],
+        num_sms=num_sms,
+        tile_k=spec.tile_k,
+        itemsize=spec.itemsize,
+        cold_load=c.cold_load,
+        multicast_load=c.multicast_load,
+        zero_fill=c.zero_fill,
+        tpc_sharing=c.tpc_sharing,
+        l2_load=c.l2_load,
+        contention=c.contention,
+        dram_bytes_per_nanosecond=c.dram_efficiency * dram_bytes_per_nanosecond,
+        l2_bytes=30e6,  # Each half of L2 keeps its own copy of much that it serves.
+        refetch=c.refetch,
+        reread=c.reread,
+        mma_energy=c.mma_energy_per_area / 64,
+        dram_energy=c.dram_energy_per_byte,
     )
 
 
-def _max_waves(t: Tiling, has_slow_loads: bool) -> float:
-    """Beyond these, a tiling is known to lose."""
+def _costs(
+    spec: GemmSpec, t: Tiling, num_sms: int, straddles: tuple[bool, bool], c: Coefficients
+) -> GemmTiling:
+    a_straddles, b_straddles = straddles[::-1] if t.swap_ab else straddles
+    b_k_major = spec.a_k_major if t.swap_ab else spec.b_k_major
+    b_straddles |= not b_k_major and t.n % spec.tile_k != 0  # Later tiles start within a line.
+    a_requests = t.m / t.cluster_n * (STRADDLING_REQUESTS if a_straddles else 1)
+    b_requests = t.b_rows(spec) / t.cluster_m * (STRADDLING_REQUESTS if b_straddles else 1)
+
+    area, rows, multicasts = t.m * t.n / 64, t.m + t.b_rows(spec), t.multicast_ctas > 1
+    parts = 1 if spec.fast_accumulation else t.promotion_parts
+    shared_rows = t.m / 64 * (64 * parts + t.n)
+    latency = c.latency + c.latency_per_row * rows + c.multicast_latency * multicasts
+    waits = [c.shared_per_row * shared_rows, latency / (t.stages - 1), c.shortest_k_tile]
+    if spec.fast_accumulation:
+        waits.append(c.mma_per_area * area)
+    else:  # A warpgroup's own MMAs and additions also take turns.
+        own = c.promotion_per_part * parts + (c.promotion_per_column + c.mma_per_area) * t.n
+        waits += [c.mma_per_area * area + c.promotion, own]
+
+    once = c.launch + c.multicast_launch * multicasts
     if t.cluster_split_k > 1:
-        return 1
-    if t.consumers == 3:
-        return 2  # With more, its finer waves gain less than they cost in power.
-    if t.m == 64 and t.multicast_ctas > 1 and not has_slow_loads:
-        return 0  # With such short MMAs, waiting for the other CTA costs more than multicast saves.
-    return math.inf
+        once += c.cluster_split + c.cluster_split_per_cta * t.cluster_split_k
+        once += c.cluster_split_per_area * area
+    if t.grid_split_k:
+        once += c.grid_split + c.grid_split_per_area * area
+    epilogue = c.overlapped_epilogue_per_area if t.overlap_epilogue else c.epilogue_per_area
+    return GemmTiling(
+        swap_ab=t.swap_ab,
+        m=t.m,
+        n=t.n,
+        cluster_m=t.cluster_m,
+        cluster_n=t.cluster_n,
+        cluster_splits=t.cluster_split_k,
+        k_tiles_per_grid_split=MIN_K_TILES_PER_SPLIT if t.grid_split_k else 0,
+        resident_clusters=t.resident_clusters(num_sms),
+        raster_group=t.raster_group,
+        row_shift_step=t.row_shift_step,
+        column_shift_step=8 if t.shifts_columns(spec) else 0,
+        a_requests=a_requests,
+        b_requests=b_requests,
+        compute=sum(wait**4 for wait in waits) ** 0.25,
+        energy=c.shared_energy_per_row * shared_rows
+        + c.load_energy_per_row * rows
+        + c.request_energy * (a_requests + b_requests),
+        per_tile=c.tile + epilogue * area,
+        once=once,
+        handicap=_handicap(t),
+    )
+
+
+def _handicap(t: Tiling) -> float:
+    """Each kernel costs a compilation, so a tiling that few shapes use must gain enough."""
+    return 0.01 * (t.n % 32 != 0) + 0.005 * t.swap_ab

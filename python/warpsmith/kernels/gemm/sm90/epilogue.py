@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from warpsmith import T, Tx
 from warpsmith.builder.primitives import Tile
-from warpsmith.kernels.gemm.sm90.tiling import Tiling
+from warpsmith.kernels.gemm.sm90.bias import SharedBias
+from warpsmith.kernels.gemm.sm90.tiling import USABLE_BYTES, Tiling
 from warpsmith.kernels.parts.dsmem import DsmemBuffer
 from warpsmith.kernels.parts.epilogue import TileWriter
 from warpsmith.kernels.parts.fragments import mma_accumulator, registers
@@ -26,6 +27,10 @@ class Epilogue:
 
     def __init__(self, writer: TileWriter, tiling: Tiling, warp_m: Expr, lane: Expr) -> None:
         self.writer, self.tiling, self.warp_m, self.lane = writer, tiling, warp_m, lane
+
+    def prefetch(self, row: Int, column: Int) -> None:
+        """Called before the mainloop of the tile that has this corner."""
+        self.writer.prefetch(row, column, 32 * self.warp_m + self.lane)
 
     def store(self, acc: Buffer, row: Int, column: Int, is_last: bool = True) -> None:
         """Takes a warp's finished rows, which belong at (row, column), and frees `acc`."""
@@ -57,13 +62,13 @@ class TmaEpilogue(Epilogue):
     """Stores a 16-bit C by TMA, through shared memory, in boxes of 64 columns.
 
     With `tiling.overlap_epilogue` the tensor cores wait only while the tile is rounded to 16 bits.
-    It then stays in registers, and one box is stored during each of the next tile's first K-tiles.
+    It then stays in registers, and is stored a box at a time during the next tile's first K-tiles.
     If there is a function to apply, which takes far longer, the tile stays as float32, and the
     function too runs during those K-tiles. The boxes for which no registers are left go at once.
     """
 
     WARPS = 1  # that fill a box together
-    STEP = 16  # columns that the function is applied to during one K-tile
+    STEP = 32  # columns that the function is applied to during one K-tile
 
     def __init__(
         self, pool: SMEMPool, writer: TileWriter, tiling: Tiling, warp_m: Expr, lane: Expr
@@ -80,30 +85,49 @@ class TmaEpilogue(Epilogue):
         # Where in C the tile belongs. The row is -1 until there is one.
         self.row, self.column = T.local_scalar("int32"), T.local_scalar("int32")
         self.row = -1
+        self.bias: SharedBias | None = None
+        has_room = (
+            not tiling.loads_scales and pool.offset + 4 * tiling.consumers * n <= USABLE_BYTES
+        )
+        if writer.fusion.bias is not None and not tiling.swap_ab and has_room:
+            self.bias = SharedBias(pool, writer, tiling, 32 * warp_m + lane)
+
+    def prefetch(self, row: Int, column: Int) -> None:
+        super().prefetch(row, column)
+        if self.bias is not None:
+            self.bias.fetch(column)
 
     def store(self, acc: Buffer, row: Int, column: Int, is_last: bool = True) -> None:
         self.row, self.column = row, column
+        if self.bias is not None:
+            self.bias.publish()
         waits, n = self.tiling.overlap_epilogue and is_last, self.tiling.n
         if self.defers:
             now = self.first_held if waits else n
             if now > 0:
-                self.writer.apply(acc[:, :now], row, column)
+                self._apply(acc[:, :now], 0)
                 self._store_boxes(acc, 0, now, 0, n)
             if waits:
                 Tx.warp.cast(self.held, acc[:, now:])
         else:
-            self.writer.apply(acc, row, column)
+            self._apply(acc, 0)
             Tx.warp.cast(self.held, acc)
             if not waits:
                 self._take_steps(0, self.steps)
 
     @T.inline
     def during_mainloop(self, k_tile: Int, k_tiles: Int) -> None:
-        if self.tiling.overlap_epilogue and k_tile < self.steps and self.row >= 0:
-            if self.defers:  # Or the compiler takes every address out of the loop, and spills them.
-                T.cuda.wgmma.noop_barrier(self.row)
-                T.cuda.wgmma.noop_barrier(self.column)
-            self._take_steps(k_tile, k_tile + 1 if k_tile + 1 < k_tiles else self.steps)
+        if self.tiling.overlap_epilogue:
+            # The two warpgroups take turns, so that one of them keeps the tensor cores at work.
+            turn: T.let = k_tile + 1 - self.warp_m // 4
+            first: T.let = turn // 2
+            end: T.let = (turn + 1) // 2 if k_tile + 1 < k_tiles else self.steps
+            if first < T.min(end, self.steps) and self.row >= 0:
+                # Without this the compiler takes every address out of the loop, and spills them.
+                if self.defers:
+                    T.cuda.wgmma.noop_barrier(self.row)
+                    T.cuda.wgmma.noop_barrier(self.column)
+                self._take_steps(first, end)
 
     @T.inline
     def finish(self) -> None:
@@ -112,12 +136,18 @@ class TmaEpilogue(Epilogue):
         # Shared memory must outlive the stores that read it.
         T.ptx.cp.async_.bulk.wait_group.read(0)
 
+    def _apply(self, part: Tile, x: Int) -> None:
+        """Finishes some of the tile's columns, which start at its column `x`."""
+        shared = self.bias
+        bias = None if shared is None else lambda i, j: shared.at(x + j)
+        self.writer.apply(part, self.row, self.column + x, bias)
+
     def _take_steps(self, first: Int, end: Int) -> None:
         """Does a range of the steps that take the held columns to C."""
         left, width, skip = self.first_held, self.held.shape[1], self.function_steps
 
         def apply(x: Int, columns: int) -> None:
-            self.writer.apply(self.held[:, x : x + columns], self.row, self.column + left + x)
+            self._apply(self.held[:, x : x + columns], left + x)
 
         if self.defers:
             _for_pieces(apply, width, self.STEP, first, end)

@@ -181,7 +181,7 @@ def _launch(
             writer.load_tensor_scale()
             acc = wgmma_accumulator(64 * tiling.blocks, tiling.n)
             while tiles.valid():
-                writer.prefetch(tiles.row, tiles.column, 32 * warp_m + lane)
+                epilogue.prefetch(tiles.row, tiles.column)
                 if spec.fast_accumulation:
                     mainloop.mma(acc, k_tiles, epilogue.during_mainloop)
                 else:

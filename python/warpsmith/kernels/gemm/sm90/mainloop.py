@@ -73,14 +73,14 @@ class Mainloop:
     ) -> None:
         """Accumulates `k_tiles` K-tiles, with one wgmma group in flight.
 
-        `meanwhile(k_tile, k_tiles)` runs after each K-tile's MMAs have been issued.
+        `meanwhile(k_tile, k_tiles)` runs while each K-tile's MMAs are in flight.
         """
         for k_tile in range(k_tiles, unroll=False):
             with self.stages.acquire() as stage:
                 self._issue(acc, stage.index, 0, k_tile > 0)
-                if meanwhile is not None:
-                    meanwhile(k_tile, k_tiles)
                 T.wgmma_wait(1)
+            if meanwhile is not None:
+                meanwhile(k_tile, k_tiles)
         T.wgmma_wait()
         self.stages.release()
 

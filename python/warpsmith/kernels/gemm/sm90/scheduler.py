@@ -52,7 +52,7 @@ class TileScheduler(RasterScheduler):
         # TMA zero-fills a row outside the matrix more slowly than it loads one, which would make
         # the last row of tiles the slowest. So a tile that overhangs C is shifted up, in units of
         # the rows that are stored together. Warps that then repeat the tile above store nothing.
-        unit = 64 if t.swap_ab else 16
+        unit = t.row_shift_step
         self.row_shift = T.min(top, T.max(top + t.m - self.m, 0) // unit * unit)
         self.row = top - self.row_shift
         self.column = (self.n_idx * t.cluster_n + self.rank_n) * t.n

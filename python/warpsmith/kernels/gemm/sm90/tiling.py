@@ -8,8 +8,7 @@ from warpsmith.kernels.gemm.spec import GemmSpec
 from warpsmith.kernels.parts.scalars import ceildiv
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
 
-SHARED_BYTES = 227 * 1024
-BARRIER_BYTES = 512
+USABLE_BYTES = 227 * 1024 - 512  # of shared memory, besides the barriers
 MIN_K_TILES_PER_SPLIT = 4  # with `grid_split_k`
 # The share of the SMs that clusters of each size can occupy, and 0.86 for other sizes. A cluster
 # stays within a GPC, so one of more than two CTAs leaves some SMs unused.
@@ -84,6 +83,11 @@ class Tiling(NamedTuple):
         return 64 * max(ceildiv((self.blocks + 1) * self.n - 2 * 192, 64), 0)
 
     @property
+    def row_shift_step(self) -> int:
+        """The rows that are stored together, by which a tile that overhangs C can move up."""
+        return 64 if self.swap_ab else 16
+
+    @property
     def fragments_owned(self) -> int:
         """With `cluster_split_k`: the most fragments of a thread that one CTA reduces."""
         return ceildiv(self.n // 8, self.cluster_split_k)
@@ -111,15 +115,11 @@ class Tiling(NamedTuple):
         has_registers = self.consumers < 3 and spec.fast_accumulation
         return 128 < self.blocks * self.n <= 320 and has_registers and self.uses_tma_store(spec)
 
-    @property
-    def suits_block_scales(self) -> bool:
-        """Whether a thread has the registers for the different scales of its columns."""
-        return self.m <= 128 and (self.n <= 160 if self.swap_ab else self.n % 32 == 0)
-
-    def cluster_tiles(self, m: int, n: int) -> tuple[int, int]:
-        """The rows and columns of cluster-sized tiles that cover a C of m by n."""
-        rows, columns = (n, m) if self.swap_ab else (m, n)
-        return ceildiv(rows, self.m * self.cluster_m), ceildiv(columns, self.n * self.cluster_n)
+    def has_registers_for(self, spec: GemmSpec) -> bool:
+        """Whether a thread can also hold a promoted K-tile's result, and its block scales."""
+        if spec.block_scaled:
+            return self.m <= 128 and (self.n <= 160 if self.swap_ab else self.n % 32 == 0)
+        return spec.fast_accumulation or self.blocks == 1
 
     def resident_clusters(self, num_sms: int) -> int:
         """How many clusters run at once."""
@@ -127,8 +127,8 @@ class Tiling(NamedTuple):
         return int(num_sms * _USABLE_SMS.get(size, 0.86)) // size
 
     def fitted(self, spec: GemmSpec) -> Tiling:
-        """This tiling, with as many stages as shared memory holds."""
-        free = SHARED_BYTES - BARRIER_BYTES
+        """This tiling, with as many stages as shared memory holds, and all else that suits."""
+        free = USABLE_BYTES
         if self.cluster_split_k > 1:
             free -= 32 * self.m * (self.cluster_split_k - 1) * self.fragments_owned
         elif spec.c_aligned and spec.c_dtype != "float32":
@@ -136,4 +136,8 @@ class Tiling(NamedTuple):
         stage = (self.m + self.b_rows(spec)) * SWIZZLE_BYTES
         if spec.block_scaled:
             stage += 4 * (self.n if self.swap_ab else self.m) + 32
-        return self._replace(stages=free // stage, loads_scales=spec.block_scaled)
+        return self._replace(
+            stages=free // stage,
+            overlap_epilogue=self.can_overlap_epilogue(spec),
+            loads_scales=spec.block_scaled,
+        )
