@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import gc
 import inspect
 from collections.abc import Iterator
 from typing import Any
@@ -113,6 +114,18 @@ def _parameter(builder: Builder, definition: Definition, arg: ast.arg, scope: Sc
     )
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A parse keeps most of what it allocates, so collections during it only cost time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def parse_kernel(
     definition: Definition, statics: dict[str, Any], check_well_formed: bool, dialect: Dialect
 ) -> tuple[PrimFunc, Watch]:
@@ -122,7 +135,7 @@ def parse_kernel(
     """
     span = Span(definition.file, definition.node.lineno, definition.node.col_offset)
     values = dict(statics)
-    with Builder(definition.name, span, dialect) as builder:
+    with _collector_paused(), Builder(definition.name, span, dialect) as builder:
         for name, value in statics.items():
             builder.watch.add(value, name, 0, is_outside=True)
         builder.parsing = 1

@@ -18,6 +18,7 @@ from warpsmith.errors import CompileError
 from warpsmith.parser.scope import Scope
 
 
+@functools.lru_cache(maxsize=4096)
 def span_of(file: str, node: ast.stmt | ast.expr | ast.arg) -> Span:
     """Where `node` is. One that runs over several lines is marked to the end of its first."""
     end = node.end_col_offset if node.end_lineno == node.lineno else 10_000
@@ -150,6 +151,7 @@ class Definition:
                 return []
 
         is_nested = isinstance(function.__globals__, Scope)  # Its kernel watches those names.
+        is_ours = (function.__module__ or "").startswith("warpsmith.")
         builder = running()
 
         def look_outside(name: str, is_read: bool) -> Any:
@@ -159,6 +161,8 @@ class Definition:
             if not builder or (is_nested and name not in cells):
                 return value
             table = function.__globals__
+            if is_ours and name not in cells and (callable(value) or inspect.ismodule(value)):
+                return value  # Nothing rebinds the package's own functions, classes and imports.
             if name in table and not (name in cells or self._enclosing_locals or for_signature):
                 # The functions of a module share these, and each block looks at them all.
                 builder.watch.add_lookup(id(table), name, functools.partial(map, table.get, [name]))
