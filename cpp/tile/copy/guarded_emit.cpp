@@ -294,7 +294,7 @@ class Vector {
   }
 
   Expr is_aligned(const Side& side, int64_t width) const {
-    if (width <= side.aligned && side.is_trusted) return make_bool(true);
+    if (width == 1 || (width <= side.aligned && side.is_trusted)) return make_bool(true);
     const ir::Buffer& buffer = side.region.buffer;
     Expr at =
         width <= side.aligned ? buffer->data : address_of(ir::element(buffer, indices(side, 0)));
