@@ -47,8 +47,30 @@ def test_wide_tiles_and_several_for_each_cta(call, few_sms):
     assert_rounded(call(matmul, a, b, **scales), exact)
 
 
-def test_scales_of_any_strides():
+def test_bias_and_an_epilogue_follow_the_scales(call):
     a, b, scales, exact = operands(70, 300, 400)
+    bias = np.arange(300, dtype="float32")
+    c = call(matmul, a, b, bias=bias, epilogue=lambda x, i, j: 2 * x - i, **scales)
+    assert_rounded(c, 2 * (exact + bias) - np.arange(70)[:, None])
+
+
+def test_a_row_does_not_depend_on_the_others_if_asked(call):
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal((200, 1536)).astype(E4M3), rng.standard_normal((136, 1536))
+    scale_a, scale_b = rng.random((200, 12), "float32"), rng.random((12, 2), "float32")
+    options = {"scale_b": scale_b, "batch_invariant": True}
+    few, many = (
+        call(
+            matmul, a[:m], b.astype(E4M3).T, np.zeros((m, 136), "f"), scale_a=scale_a[:m], **options
+        )
+        for m in (3, 200)
+    )
+    assert_array_equal(few, many[:3])
+
+
+@pytest.mark.parametrize("n, k", [(300, 400), (96, 112)])
+def test_scales_of_any_strides(n, k):
+    a, b, scales, exact = operands(70, n, k)
     scales["scale_a"] = scales["scale_a"].repeat(3, 0)[::3]
     scales["scale_b"] = scales["scale_b"][::-1].copy()[::-1]
     assert_rounded(matmul(a, b, emulate="sm_90a", **scales), exact)
@@ -73,6 +95,7 @@ def test_the_configurations_after_the_best_are_right_too():
         ({"scale_b": 2.0}, r"'scale_b' must be float32 of shape \(4, 3\), but is not an array"),
         ({"scale_a": np.ones((70, 1), "float32")}, r"'scale_a' must be float32 of shape \(70, 4\)"),
         ({"scale_a": np.ones((70, 4), "float16")}, "but is float16"),
+        ({"a": np.ones((2, 70, 400), E4M3)}, "for two fp8 matrices with one for each block"),
         ({"emulate": "sm_89"}, "block scales need sm_90a"),
         ({"a": np.ones((70, 400), BF16), "b": np.ones((400, 300), BF16)}, "are for fp8"),
     ],

@@ -23,7 +23,8 @@ def check_scale(name: str, scale: Shaped, batch: tuple[int, ...], shape: tuple[i
         shapes = f"{shape} or {each[2]}" if batch else shape
         raise ArgumentError(
             f"matmul: '{name}' must be a number, or float32 with one value or of shape {shapes}, "
-            f"or for fp8 with one for each block, but is {scale.dtype} of shape {scale.shape}"
+            f"or for two fp8 matrices with one for each block, "
+            f"but is {scale.dtype} of shape {scale.shape}"
         )
 
 

@@ -33,9 +33,10 @@ from warpsmith.kernels.gemm.operands import (
 from warpsmith.kernels.gemm.sharding import product_splits
 from warpsmith.kernels.gemm.sm90 import heuristic as sm90_heuristic, tiling as sm90
 from warpsmith.kernels.gemm.sm90.block_scales import (
-    block_shapes,
     check_block_scales,
     declare_block_scales,
+    is_block_scaled,
+    is_one_strided_block,
 )
 from warpsmith.kernels.gemm.sm90.kernel import sm90_gemm
 from warpsmith.kernels.gemm.sm100 import tiling as sm100
@@ -106,7 +107,7 @@ class Matmul(Op[MatmulConfig]):
         dtype = result_dtype(self.name, a, b)
         m, n = a.shape[-2] if len(a.shape) > 1 else 1, b.shape[-1] if len(b.shape) > 1 else 1
         batch = shape[: Ranks(len(a.shape), len(b.shape)).batch]
-        if _is_block_scaled(a, b, scale_a, scale_b):
+        if is_block_scaled(a, b, scale_a, scale_b):
             check_block_scales(self.name, a, b, scale_a, scale_b)
         else:
             for name, scale, each in ("scale_a", scale_a, (m, 1)), ("scale_b", scale_b, (1, n)):
@@ -127,7 +128,9 @@ class Matmul(Op[MatmulConfig]):
         bias: ArrayInfo | None,
         out: ArrayInfo,
     ) -> Iterator[MatmulConfig]:
-        block_scaled = _is_block_scaled(a, b, scale_a, scale_b)
+        block_scaled = is_block_scaled(a, b, scale_a, scale_b) or is_one_strided_block(
+            a, b, scale_a, scale_b
+        )
         ranks = _ranks(a, b, scale_a, scale_b, out)
         if ranks != _MATRICES:
             a, b, out = _view(ranks, "a", a), _view(ranks, "b", b), _view(ranks, "out", out)
@@ -175,7 +178,7 @@ class Matmul(Op[MatmulConfig]):
 
     def splits(self, a: Shaped, b: Shaped, alpha: float, *others: Any) -> Iterable[Split]:
         """By batches, rows or columns, or along k, but not with block scales."""
-        if _is_block_scaled(a, b, *others[:2]):
+        if is_block_scaled(a, b, *others[:2]):
             return ()
         given = zip(("a", "b", "scale_a", "scale_b", "bias"), (a, b, *others), strict=True)
         return product_splits({name: x for name, x in given if x is not None}, self.epilogue)
@@ -214,18 +217,6 @@ class Matmul(Op[MatmulConfig]):
 
 
 _MATRICES = Ranks()
-
-
-def _is_block_scaled(a: Shaped, b: Shaped, scale_a: Shaped | None, scale_b: Shaped | None) -> bool:
-    """Whether a scale has the shape of block scales, and not one that says the same more simply."""
-    if len(a.shape) != 2 or len(b.shape) != 2 or (scale_a is None and scale_b is None):
-        return False
-    m, n = a.shape[-2], b.shape[-1]
-    of_a, of_b = block_shapes(m, a.shape[-1], n)
-    return any(
-        scale is not None and scale.shape == blocks and blocks not in ((1, 1), vector)
-        for scale, blocks, vector in ((scale_a, of_a, (m, 1)), (scale_b, of_b, (1, n)))
-    )
 
 
 def _ranks(

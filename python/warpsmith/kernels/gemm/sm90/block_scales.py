@@ -14,9 +14,10 @@ from warpsmith import T, Tx
 from warpsmith.errors import ArgumentError
 from warpsmith.kernels.gemm.sm90.scheduler import TileScheduler
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
+from warpsmith.kernels.parts.fragments import wgmma_accumulator
 from warpsmith.lang import Pipeline, SMEMPool
 from warpsmith.lang.types import Buffer, Expr, Int
-from warpsmith.ops import Shaped
+from warpsmith.ops import ArrayInfo, Shaped
 
 BLOCK = 128
 
@@ -25,6 +26,33 @@ def block_shapes(rows: int, k: int, n: int) -> tuple[tuple[int, int], tuple[int,
     """The shapes of the scales of a (rows, k) and of a (k, n) matrix."""
     k_blocks, n_blocks = (k + BLOCK - 1) // BLOCK, (n + BLOCK - 1) // BLOCK
     return (rows, k_blocks), (k_blocks, n_blocks)
+
+
+def is_block_scaled(a: Shaped, b: Shaped, scale_a: Shaped | None, scale_b: Shaped | None) -> bool:
+    """Whether a scale has the shape of block scales, and not one that says the same more simply."""
+    if len(a.shape) != 2 or len(b.shape) != 2 or (scale_a is None and scale_b is None):
+        return False
+    m, n = a.shape[-2], b.shape[-1]
+    of_a, of_b = block_shapes(m, a.shape[-1], n)
+    return any(
+        scale is not None and scale.shape == blocks and blocks not in ((1, 1), vector)
+        for scale, blocks, vector in ((scale_a, of_a, (m, 1)), (scale_b, of_b, (1, n)))
+    )
+
+
+def is_one_strided_block(
+    a: ArrayInfo, b: ArrayInfo, scale_a: ArrayInfo | None, scale_b: ArrayInfo | None
+) -> bool:
+    """Whether these are block scales that would be scales of rows, if they were contiguous."""
+    if (
+        scale_a is None
+        or scale_b is None
+        or a.itemsize != 1
+        or (len(a.shape), len(b.shape)) != (2, 2)
+    ):
+        return False
+    fits = (scale_a.shape, scale_b.shape) == block_shapes(a.shape[0], *b.shape)
+    return fits and a.shape[0] > 1 and scale_a.strides[0] != 1
 
 
 def check_block_scales(
@@ -127,6 +155,20 @@ class StageScales:
                     self.b.load(stage.index, (tiles.column, k_tile * BLOCK))
             tiles.next_tile()
 
-    def read(self, factors: Buffer, stage: Int, top: Int, left: int) -> None:
-        """Gives a warpgroup the factor of each accumulator, from this corner of the tile on."""
-        Tx.wg.fill(factors, lambda i, j: self.a.at(stage, top + i) * self.b.at(stage, left + j))
+
+@T.meta_class
+class ScaleFactors:
+    """A warpgroup's factor for each accumulator. Equal ones end up sharing a register."""
+
+    def __init__(self, scales: StageScales, top: Int, shape: tuple[int, int]) -> None:
+        self.scales, self.top = scales, top
+        self.of_a, self.of_b, self.products = (wgmma_accumulator(*shape) for _ in range(3))
+
+    def read(self, stage: Int) -> None:
+        """Reads a stage's scales, for the rows from `top` on."""
+        Tx.wg.fill(self.of_a, lambda i, j: self.scales.a.at(stage, self.top + i))
+        Tx.wg.fill(self.of_b, lambda i, j: self.scales.b.at(stage, j))
+
+    def multiply(self) -> None:
+        """Sets `products` from the scales that were read last, which may be a K-tile earlier."""
+        Tx.wg.mul(self.products, self.of_a, self.of_b)

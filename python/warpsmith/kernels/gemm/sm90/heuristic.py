@@ -49,7 +49,10 @@ def _model(
 def candidates(spec: GemmSpec) -> list[Tiling]:
     """Every tiling that the model may choose."""
     tilings = [t.fitted(spec) for t in _shapes() if t.has_registers_for(spec)]
-    return [t for t in tilings if t.stages >= 4]
+    # With block scales, multicast was 1 to 5% slower on large products.
+    return [
+        t for t in tilings if t.stages >= 4 and not (spec.block_scaled and t.multicast_ctas > 1)
+    ]
 
 
 def _shapes() -> Iterator[Tiling]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from warpsmith import T, Tx
 from warpsmith.builder.primitives import Tile
-from warpsmith.kernels.gemm.sm90.block_scales import StageScales
+from warpsmith.kernels.gemm.sm90.block_scales import ScaleFactors, StageScales
 from warpsmith.kernels.parts.fragments import extents, wgmma_accumulator
 from warpsmith.kernels.parts.operand import SharedOperand
 from warpsmith.lang import Pipeline, Stage
@@ -95,27 +95,31 @@ class Mainloop:
         """
         rows, width = T.meta_var((acc.shape[0], acc.shape[1] // parts))
         partial = wgmma_accumulator(rows, width)
-        if scales is not None:
-            factors = wgmma_accumulator(rows, width)  # Equal ones end up sharing a register.
         Tx.wg.zero(acc)
         following: T.int32 = self.stages.wait()
+        if scales is not None:
+            factors = ScaleFactors(scales, self.top, (rows, parts * width))
+            factors.read(following)
         for remaining in range(k_tiles, 0, -1, unroll=False):
             stage: T.let = following
+            if scales is not None:
+                factors.multiply()
             for part in T.static(range(parts)):
                 self._issue(partial, stage, part * width, False)
-                if scales is not None:
-                    scales.read(factors, stage, self.top, part * width)
                 # The other warpgroup's MMAs last barely longer than this one's additions, and hide
                 # nothing else. So the wait for the next stage comes while this one's own MMAs run,
                 # which gains 6%. A loop that ends with the MMAs, and not the additions, loses 20%.
                 if part == parts - 1 and remaining > 1:
                     following = self.stages.wait()
+                if scales is not None and part == parts - 1:
+                    factors.read(following)
                 T.wgmma_wait()
                 if part == parts - 1:
                     self.stages.release(stage)
-                columns = acc[:, part * width : (part + 1) * width]
+                span = slice(part * width, (part + 1) * width)
+                columns = acc[:, span]
                 if scales is not None:
-                    Tx.wg.fma(columns, partial, factors, columns)
+                    Tx.wg.fma(columns, partial, factors.products[:, span], columns)
                 else:
                     Tx.wg.add(columns, columns, partial)
                 # Without this the compiler delays the additions past the next MMAs, and then needs

@@ -99,7 +99,7 @@ class Tiling(NamedTuple):
 
     def shifts_columns(self, spec: GemmSpec) -> bool:
         """Whether a tile that overhangs C loads other rows of B.T in place of zeros."""
-        return spec.a_k_major and spec.b_k_major
+        return spec.a_k_major and spec.b_k_major and not spec.block_scaled
 
     def uses_tma_store(self, spec: GemmSpec) -> bool:
         """Whether C is stored by TMA, through shared memory."""
@@ -118,7 +118,7 @@ class Tiling(NamedTuple):
     def has_registers_for(self, spec: GemmSpec) -> bool:
         """Whether a thread can also hold a promoted K-tile's result, and its block scales."""
         if spec.block_scaled:
-            return self.m <= 128 and (self.n <= 160 if self.swap_ab else self.n % 32 == 0)
+            return self.m <= 128 and (self.n <= 128 if self.swap_ab else self.n % 32 == 0)
         return spec.fast_accumulation or self.blocks == 1
 
     def resident_clusters(self, num_sms: int) -> int:
