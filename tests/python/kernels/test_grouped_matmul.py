@@ -89,8 +89,9 @@ def test_a_nan_stays_in_its_group(call):
 
 
 @pytest.mark.parametrize("dtype, big", [("int32", INT32_MAX), ("int64", 2**32 + 1)])
-def test_gathered_rows_outside_a_are_zeros(call, dtype, big):
-    a_rows = np.random.default_rng(0).integers(0, 33, 110, dtype)
+@pytest.mark.parametrize("rows", [110, 170], ids=["in the kernel", "ahead of it"])
+def test_gathered_rows_outside_a_are_zeros(call, dtype, big, rows):
+    a_rows = np.random.default_rng(0).integers(0, 33, rows, dtype)
     a_rows[[0, 40, 41, 99]] = -1, 33, big, -big
     a, b = integers(33, 200, dtype=F16), integers(5, 200, 136, dtype=F16)
     offsets = np.array([3, 3, 90, 91, 105], dtype)
@@ -99,7 +100,7 @@ def test_gathered_rows_outside_a_are_zeros(call, dtype, big):
     assert_rounded(c, by_rows(a, b, offsets, a_rows))
 
 
-@pytest.mark.parametrize("rows, gathers", [(400, False), (70, True)])
+@pytest.mark.parametrize("rows, gathers", [(400, False), (400, True), (70, True)])
 def test_fp8_with_block_scales(call, rows, gathers):
     a, b = integers(rows, 272, dtype=E4M3), weights(3, 272, 264, E5M2)
     scale_a, scale_b = 2 ** integers(3, rows, dtype="f").T, 2 ** integers(3, 3, 3, dtype="f")

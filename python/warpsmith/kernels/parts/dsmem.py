@@ -11,7 +11,7 @@ from warpsmith.lang.types import Bool, Expr, Int
 
 @T.meta_class
 class DsmemBuffer:
-    """An array of `shape` messages, each of 1, 2 or 4 `floats`, that other CTAs write.
+    """An array of `shape` messages, each of 1, 2 or 4 `floats`, that other CTAs write once.
 
     Each of `readers` threads says how many messages to `expect`, and `wait` blocks until all have
     arrived. This is faster than a cluster barrier, which also flushes every earlier store. A
@@ -37,9 +37,9 @@ class DsmemBuffer:
         address = _in_cta(rank, self.smem.ptr_to([*index, 0]))
         T.evaluate(store(address, *values, _in_cta(rank, self.full_barrier.ptr_to([0]))))
 
-    def wait(self, phase: Int = 0) -> None:
-        """Blocks until every expected message can be read. Each reuse has the other `phase`."""
-        T.evaluate(T.cuda.mbarrier_wait_acquire_cluster(self.full_barrier.ptr_to([0]), phase))
+    def wait(self) -> None:
+        """Blocks until every expected message can be read."""
+        T.evaluate(T.cuda.mbarrier_wait_acquire_cluster(self.full_barrier.ptr_to([0]), 0))
 
     def message(self, index: Sequence[Int]) -> list[Expr]:
         """The floats at `index`."""

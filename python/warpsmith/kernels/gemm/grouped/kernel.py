@@ -1,8 +1,8 @@
 """The grouped GEMM kernel for sm_90a, which is persistent and warp-specialised as the dense one is.
 
 It computes C.T = B.T @ A.T. A group's rows then lie along wgmma's n, which is chosen for each tile
-in small steps, so that a ragged group wastes few MMAs. The CTAs of a cluster lie side by side in C
-and multicast A.
+in small steps, so that a ragged group wastes few MMAs. There are no clusters, since multicast was
+no faster here.
 
 In the producer warpgroup, warp 0 loads by TMA, warps 1 and 2 copy gathered rows and block scales,
 and warp 3 is the scheduler.
@@ -15,20 +15,14 @@ from typing import NamedTuple
 from warpsmith import T, Tx
 from warpsmith.kernels.gemm.grouped.epilogue import GroupEpilogue
 from warpsmith.kernels.gemm.grouped.mainloop import (
-    GATHERED_ROWS,
     GatheredMainloop,
     RaggedKMainloop,
     gather_rows,
     load_rows,
     switch,
 )
-from warpsmith.kernels.gemm.grouped.scheduler import (
-    Groups,
-    GroupScheduler,
-    GroupWalker,
-    Work,
-)
-from warpsmith.kernels.gemm.grouped.tiling import BOX, ROW_STEP
+from warpsmith.kernels.gemm.grouped.scheduler import Groups, GroupScheduler, GroupWalker, Work
+from warpsmith.kernels.gemm.grouped.tiling import BOX, ROW_STEP, SHORT
 from warpsmith.kernels.gemm.sm90.block_scales import BlockScales, StageScales
 from warpsmith.kernels.gemm.sm90.mainloop import Load, Mainloop
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
@@ -37,7 +31,7 @@ from warpsmith.kernels.parts.fragments import wgmma_accumulator
 from warpsmith.kernels.parts.operand import SharedOperand, transposed
 from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
 from warpsmith.lang import Pipeline, SMEMPool, WarpgroupRole
-from warpsmith.lang.types import Bool, Buffer, Expr, Int
+from warpsmith.lang.types import Bool, Buffer, Expr
 
 CLAIM_AHEAD = 6  # K-tiles before the end of a tile's loads, the next tile is claimed.
 
@@ -59,52 +53,39 @@ class GroupedArgs(NamedTuple):
         m, n = self.C.shape[-2:]
         return Groups(self.offsets, m, n, self.A.shape[1], along_k=len(self.C.shape) == 3)
 
-    def source_row(self, row: Int) -> Int:
-        """The row of A that a row of C comes from."""
-        if self.a_rows is None:
-            return row
-        index = self.a_rows[T.min(row, self.a_rows.shape[0] - 1)]
-        return T.int32(T.max(T.min(index, 2**31 - 1), -1)) if index.dtype == "int64" else index
-
 
 @T.inline
 def grouped_gemm(args: GroupedArgs, tiling: Tiling, num_sms: int) -> None:
     """Launches the kernel. `tiling` describes C.T."""
-    spec, groups = args.spec, args.groups
-    clusters = T.meta_var(tiling.resident_clusters(num_sms))
-    counter = T.workspace((1,), "int32", zeroed=True)
+    # Short tiles all take the same time, so they need no counter, and no memset to clear it.
+    counter = None if tiling.n == SHORT else T.workspace((1,), "int32", zeroed=True)
 
     with T.launch("grouped"):
         T.launch_options(min_blocks_per_sm=1, programmatic=True)
-        cta = T.cta_id([clusters * tiling.cluster_m])
-        if tiling.cluster_m > 1:
-            rank = T.cta_id_in_cluster([tiling.cluster_m])
-        else:
-            rank: T.let = 0
+        cta = T.cta_id([num_sms])
         warpgroup, warp, lane = T.warpgroup_id([3]), T.warp_id_in_wg([4]), T.lane_id([32])
         thread: T.let = 128 * warpgroup + 32 * warp + lane
 
         pool = T.SMEMPool()
         stages = Stages(pool, args, tiling, leader=thread == 32)
-        scheduler = GroupScheduler(pool, tiling, 1 + stages.copiers + 8, leader=thread == 64)
+        readers = T.meta_var(1 + stages.copiers + 4 * tiling.consumers)
+        scheduler = GroupScheduler(pool, tiling, args.a_rows, readers, leader=thread == 64)
         pool.commit()
         T.ptx["fence.mbarrier_init.release.cluster"]()
-        if tiling.cluster_m > 1:
-            T.cuda.cluster_sync()
-        else:
-            T.cuda.cta_sync()
+        T.cuda.cta_sync()
         T.ptx.griddepcontrol.wait()
         T.ptx.griddepcontrol.launch_dependents()
 
         with WarpgroupRole(warpgroup, 0, 40):
             if warp == 0:
                 if T.cuda.elect_sync() != 0:
-                    stages.load(scheduler, rank)
+                    stages.load(scheduler)
             elif warp == 3:
-                walker = GroupWalker(groups, tiling, lane)
-                scheduler.run(walker, counter, cta // tiling.cluster_m, clusters, rank)
+                walker = GroupWalker(args.groups, tiling, lane)
+                scheduler.run(walker, counter, cta, num_sms)
             elif stages.copiers > 0 and warp <= stages.copiers:
                 stages.copy(scheduler, warp - 1)
+            T.thread_return()
         with WarpgroupRole(warpgroup, (1, 3), 232, increase=True):
             stages.multiply(scheduler, warpgroup - 1)
 
@@ -117,6 +98,7 @@ class Stages:
         self.args, self.tiling, spec = args, tiling, args.spec
         self.along_k, self.gathers = args.groups.along_k, args.a_rows is not None
         self.copiers = 2 if self.gathers else int(spec.block_scaled)
+        # B is the MMAs' first operand, and so takes the first place in `Mainloop` and `scales`.
         self.a = SharedOperand(pool, args.A, spec.a_k_major, tiling.stages, tiling.n)
         self.b = SharedOperand(pool, transposed(args.B), spec.b_k_major, tiling.stages, tiling.m)
         self.boxes = pool.alloc_mma((2, BOX, BOX), args.C.dtype)
@@ -129,17 +111,16 @@ class Stages:
             full="tma",
             empty="mbar",
             init_full=1 + 32 * self.copiers,
-            init_empty=8,
+            init_empty=4 * tiling.consumers,
             leader=leader,
-            multicast_ctas=tiling.cluster_m,
         )
 
     @T.inline
-    def load(self, scheduler: GroupScheduler, rank: Int) -> None:
+    def load(self, scheduler: GroupScheduler) -> None:
         """The role of the thread that loads by TMA."""
-        a, b, ctas = T.meta_var((self.a, self.b, self.tiling.cluster_m))
+        a, b = self.a, self.b
         producer, work = self.pipeline.producer(), Work(scheduler, "thread")
-        load_a, load_b = Load(a, ctas=ctas, part=rank, mask=2**ctas - 1), Load(b)
+        load_a, load_b = Load(a), Load(b, "evict_first" if a.rows == SHORT else None)
         while work.valid():
             rows: T.let = a.rows if self.along_k else T.ceildiv(work.rows, ROW_STEP) * ROW_STEP
             tx_count: T.let = b.stage_bytes + (0 if self.gathers else rows * SWIZZLE_BYTES)
@@ -157,31 +138,21 @@ class Stages:
                             load_rows(load_a, stage, work.row, rows, k)
                 scheduler.due.arrive(0, pred=k_tile + 1 + CLAIM_AHEAD == k_tiles)
             work.next_tile()
-        producer.tail()
 
     @T.inline
     def copy(self, scheduler: GroupScheduler, copier: Expr) -> None:
         """The role of a warp that copies by cp.async."""
-        args, scales = self.args, self.scales
-        producer, work = self.pipeline.cp_async_producer(), Work(scheduler)
+        scales = self.scales
+        producer, work = self.pipeline.cp_async_producer(), Work(scheduler, gathers=self.gathers)
         while work.valid():
             for k_tile in range(T.ceildiv(work.k_end, self.a.tile_k), unroll=False):
-                k: T.let = T.max(k_tile * self.a.tile_k, 0)
+                k: T.let = k_tile * self.a.tile_k
                 with producer.acquire() as stage:
                     if self.gathers:
-                        for part in range(
-                            copier, T.ceildiv(work.rows, GATHERED_ROWS), 2, unroll=False
-                        ):
-                            gather_rows(
-                                self.a,
-                                stage.index,
-                                part * GATHERED_ROWS,
-                                k,
-                                lambda i: args.source_row(work.row + i),
-                            )
+                        gather_rows(self.a, stage.index, work, k, copier, self.copiers)
                     if scales is not None and copier == self.copiers - 1:
                         scales.a.load(stage.index, (work.group, work.column, k))
-                        scales.b.load(stage.index, (work.row, k), args.source_row)
+                        scales.b.load(stage.index, (0, k), work.source_row)
             work.next_tile()
 
     @T.inline

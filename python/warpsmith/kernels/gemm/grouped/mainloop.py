@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from warpsmith import T, Tx
 from warpsmith.builder.primitives import Tile
-from warpsmith.kernels.gemm.grouped.tiling import ROW_STEP
+from warpsmith.kernels.gemm.grouped.scheduler import Work
 from warpsmith.kernels.gemm.sm90.mainloop import Load, Mainloop
 from warpsmith.kernels.parts.operand import SharedOperand
 from warpsmith.kernels.parts.scalars import materialize
@@ -18,12 +18,11 @@ GATHERED_ROWS = 32  # by one copy of one warp
 
 @T.inline
 def load_rows(load: Load, stage: Stage, row: Int, rows: Int, k: Int) -> None:
-    """Starts loading a run-time multiple of ROW_STEP rows, in boxes of powers of two."""
+    """Starts loading a run-time multiple of 16 rows, in boxes of powers of two."""
     operand = load.operand
-    share: T.let = rows // load.ctas
-    for size in T.static((256, 128, 64, 32, 16, 8)):
-        if ROW_STEP <= size * load.ctas <= operand.rows and share & size != 0:
-            top: T.let = (load.part * share + (share & -2 * size)) // 8 * 8
+    for size in T.static((256, 128, 64, 32, 16)):
+        if size <= operand.rows and rows & size != 0:
+            top: T.let = rows // (2 * size) * (2 * size)
             load.copy(
                 stage,
                 operand.smem[stage.index, top : top + size],
@@ -31,17 +30,20 @@ def load_rows(load: Load, stage: Stage, row: Int, rows: Int, k: Int) -> None:
             )
 
 
+@T.inline
 def gather_rows(
-    operand: SharedOperand, stage: Int, top: Int, k: Int, rows: Callable[[Int], Int]
+    operand: SharedOperand, stage: Int, work: Work, k: Int, warp: Int, warps: int
 ) -> None:
-    """A warp starts copying some of a tile's rows. One that is not in the operand is zeros."""
-    Tx.warp.copy_async(
-        operand.smem.sub[stage, top : top + GATHERED_ROWS],
-        operand.source[:, k : k + operand.tile_k],
-        src_rows=lambda i: rows(top + i),
-        mask="bounds",
-        other=0,
-    )
+    """One of `warps` starts copying its share of the rows. One outside the operand is zeros."""
+    for part in range(warp, T.ceildiv(work.rows, GATHERED_ROWS), warps, unroll=False):
+        top: T.let = part * GATHERED_ROWS
+        Tx.warp.copy_async(
+            operand.smem.sub[stage, top : top + GATHERED_ROWS],
+            operand.source[:, k : k + operand.tile_k],
+            src_rows=lambda i: work.source_row(top + i),  # noqa: B023
+            mask="bounds",
+            other=0,
+        )
 
 
 @T.inline
@@ -87,5 +89,5 @@ class RaggedKMainloop(Mainloop):
                         x: T.let = 64 * left + thread % 8 * 8
                         Tx.zero(smem[stage, k, x : x + 8])
             T.ptx["fence.proxy.async.shared::cta"]()
-            T.ptx.bar.sync(3, 256)
+            T.ptx.bar.sync(3, 256)  # The epilogues have barriers 1 and 2.
         self.remaining -= tile_k

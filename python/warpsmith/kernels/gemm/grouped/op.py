@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from warpsmith import PrimFunc, T
 from warpsmith.errors import ArgumentError
 from warpsmith.kernels.gemm.gradients import laid_out_like
+from warpsmith.kernels.gemm.grouped.gather import gathered
 from warpsmith.kernels.gemm.grouped.kernel import GroupedArgs, grouped_gemm
-from warpsmith.kernels.gemm.grouped.tiling import ranked_tilings
+from warpsmith.kernels.gemm.grouped.tiling import MOST_ROWS_TO_GATHER, ranked_tilings
 from warpsmith.kernels.gemm.operands import (
     OUT_DTYPES,
     Repack,
@@ -40,6 +41,7 @@ class GroupedConfig(NamedTuple):
     a_rows_dtype: str | None = None  # None if there is no such array
     repack_a: Repack | None = None
     repack_b: Repack | None = None
+    gathers_first: bool = False  # A launch of its own gathers the rows.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,10 +135,12 @@ class GroupedMatmul(Op[GroupedConfig]):
         if 0 in a.shape or 0 in b.shape:
             yield config
             return
-        m, n = out.shape[-2:]
-        rows = m if along_k else m / offsets.shape[0]
-        for tiling in ranked_tilings(spec, rows, n, gathers=a_rows is not None):
-            yield config._replace(tiling=tiling, repack_a=repack_a, repack_b=repack_b)
+        groups, n = offsets.shape[0], out.shape[-1]
+        rows = out.shape[1] if along_k else out.shape[0] / groups
+        gathers_first = a_rows is not None and rows > MOST_ROWS_TO_GATHER
+        config = config._replace(repack_a=repack_a, repack_b=repack_b, gathers_first=gathers_first)
+        for tiling in ranked_tilings(spec, groups, rows, n, device.num_sms):
+            yield config._replace(tiling=tiling)
 
     def build(self, config: GroupedConfig) -> PrimFunc:
         absent = [] if config.spec.block_scaled else ["scale_a", "scale_b"]
@@ -234,6 +238,10 @@ def _declare(
     scales = (
         declare_block_scales(scale_a, scale_b, rows, [groups, k, n]) if spec.block_scaled else ()
     )
+    if config.gathers_first and indices is not None:
+        if scales:
+            scales = scales[0]._replace(X=gathered(scales[0].X, indices, 32)), scales[1]
+        A, indices = gathered(A, indices, 1024), None
     return GroupedArgs(spec, A, B, C, ends, indices, scales)
 
 

@@ -1,7 +1,7 @@
-"""One warp finds a cluster's next tile among the groups, and tells the CTA's other warps.
+"""One warp finds a CTA's next tile among the groups, and tells the other warps.
 
-Tiles differ in size, so clusters claim them from a counter as they become free. Besides balancing
-the work, that makes tiles that share an operand run at the same time, while it is in L2.
+Tiles differ in size, so CTAs claim them from a counter as they become free. Besides balancing the
+work, that makes tiles that share an operand run at the same time, while it is in L2.
 """
 
 from __future__ import annotations
@@ -9,10 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from warpsmith import T
+from warpsmith import T, Tx
 from warpsmith.kernels.gemm.grouped.tiling import ROW_STEP
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
-from warpsmith.kernels.parts.dsmem import DsmemBuffer
 from warpsmith.kernels.parts.scalars import materialize
 from warpsmith.lang import MBarrier, Pipeline, SMEMPool
 from warpsmith.lang.pipeline import Scope
@@ -41,7 +40,7 @@ class GroupWalker:
 
     def __init__(self, groups: Groups, tiling: Tiling, lane: Expr) -> None:
         self.groups, self.tiling, self.lane = groups, tiling, lane
-        self.tiles_n = materialize(T.ceildiv(groups.n, tiling.m * tiling.cluster_m))
+        self.tiles_n = materialize(T.ceildiv(groups.n, tiling.m))
         self.group = materialize(lane - 32)
         self.start, self.end, self.first_tile, self.end_tile = (
             materialize(T.int32(0)) for _ in range(4)
@@ -73,8 +72,8 @@ class GroupWalker:
         return value
 
     @T.func
-    def find(self, index: Expr, rank: Int) -> tuple[Int, ...]:
-        """The fields of `Work` for this tile and this CTA of the cluster. `index` never falls."""
+    def find(self, index: Expr) -> tuple[Int, ...]:
+        """The fields of `Work` for the tile of this number, which must not be below the last."""
         g, t, count = self.groups, self.tiling, self.groups.offsets.shape[0]
         while _of_lane(self.end_tile, 31) <= index and self.group - self.lane + 31 < count:
             self._advance()
@@ -89,7 +88,7 @@ class GroupWalker:
         )
         tiles_m: T.let = T.ceildiv(g.m if g.along_k else end - start, t.n)
         tile_m, tile_n = _raster(index - first_tile, tiles_m, self.tiles_n, t.raster_group)
-        column: T.let = (tile_n * t.cluster_m + rank) * t.m
+        column: T.let = tile_n * t.m
         if g.along_k:
             return group, tile_m * t.n, T.min(g.m - tile_m * t.n, t.n), column, start, end
         # A group's tiles are as equal as steps of the MMA's width allow.
@@ -114,59 +113,54 @@ def _raster(index: Expr, tiles_m: Expr, tiles_n: Expr, height: int) -> tuple[Exp
 
 @T.meta_class
 class GroupScheduler:
-    """A pipeline of `Work`, from the scheduler's warp to `readers` others."""
+    """A pipeline of `Work`, from the scheduler's warp to `readers` others.
 
-    def __init__(self, pool: SMEMPool, tiling: Tiling, readers: int, leader: Bool) -> None:
-        self.tiling = tiling
-        self.slots = pool.alloc((2, 8), "int32", align=16)
+    With `a_rows`, a tile comes with its rows' indices. A warp that copied by cp.async and also read
+    those from global memory would wait for each copy, since L1 answers in order.
+    """
+
+    def __init__(
+        self, pool: SMEMPool, tiling: Tiling, a_rows: Buffer | None, readers: int, leader: Bool
+    ) -> None:
+        self.a_rows, self.slots = a_rows, pool.alloc((2, 8), "int32", align=16)
+        if a_rows is not None:
+            self.indices = pool.alloc((2, tiling.n), "int32")
         self.pipeline = Pipeline(
             pool, 2, full="mbar", empty="mbar", init_empty=readers, leader=leader
         )
-        # The next tile is claimed when the loads of this one are about to end.
-        self.due = MBarrier(pool, 1, leader=leader)
+        self.due = MBarrier(pool, 1, leader=leader)  # An arrival asks for the next tile.
         self.due.init(1)
-        if tiling.cluster_m > 1:
-            self.claimed = DsmemBuffer(pool, (1,), 1, 1, leader)
-            self.listening = MBarrier(pool, 1, leader=leader)
-            self.listening.init(1)
 
     @T.inline
-    def run(
-        self, walker: GroupWalker, counter: Buffer, cluster: Expr, clusters: Expr, rank: Int
-    ) -> None:
-        """The role of the scheduler's warp. `counter` starts as zero."""
+    def run(self, walker: GroupWalker, counter: Buffer | None, cta: Expr, ctas: int) -> None:
+        """The role of the scheduler's warp. `counter` starts as zero; without it, CTAs rotate."""
         producer = self.pipeline.producer("warp", fence=False)
-        index, phase = cluster, 0
+        index, phase = cta, 0
         while True:
-            work = walker.find(index, rank)
+            work = walker.find(index)
             with producer.acquire() as slot:
                 if walker.lane == 0:
                     for i, value in T.static(enumerate(work)):
                         self.slots[slot.index, i] = value
+                if self.a_rows is not None:
+                    self._stage_indices(slot.index, work[1], work[2])
             if work[0] < 0:
                 break
-            if walker.lane == 0:
-                index = clusters + self._claim(counter, rank, phase)
-            index = _of_lane(index, 0)
-            phase ^= 1
-
-    @T.func
-    def _claim(self, counter: Buffer, rank: Int, phase: Expr) -> Expr:
-        """The first CTA of a cluster draws a number, and sends it to the second."""
-        if self.tiling.cluster_m > 1 and rank == 1:
-            T.ptx.fence.acq_rel.cluster()
-            self.claimed.expect(1)
-            self.listening.arrive(0, remote=0)
             self.due.wait(0, phase)
-            self.claimed.wait(phase)
-            return T.reinterpret("int32", self.claimed.message([0])[0])
-        if self.tiling.cluster_m > 1:
-            T.cuda.mbarrier_wait_acquire_cluster(self.listening.ptr_to([0]), phase)
-        self.due.wait(0, phase)
-        number: T.let = T.cuda.atomic_add(counter.ptr_to([0]), 1)
-        if self.tiling.cluster_m > 1:
-            self.claimed.send(1, [0], [T.reinterpret("float32", number)])
-        return number
+            phase ^= 1
+            if counter is None:
+                index += ctas
+            elif walker.lane == 0:
+                index = ctas + T.cuda.atomic_add(counter.ptr_to([0]), 1)
+            index = _of_lane(index, 0)
+
+    def _stage_indices(self, slot: Int, row: Int, rows: Int) -> None:
+        """What is no row of the tile, or no int32, gets an index that lies outside A."""
+        assert self.a_rows is not None
+        wide = Tx.warp.alloc(self.indices.shape[1:], self.a_rows.dtype)
+        span = slice(row, row + wide.shape[0])
+        Tx.warp.copy(wide, self.a_rows[span], mask=lambda i: i < rows, other=-1)
+        Tx.warp.map(self.indices.sub[slot], lambda x: T.max(T.min(x, 2**31 - 1), -1), wide)
 
 
 @T.meta_class
@@ -176,8 +170,12 @@ class Work:
     It is a part of `group`, and sums from `k` to `k_end`. Construct it in the role that reads it.
     """
 
-    def __init__(self, scheduler: GroupScheduler, scope: Scope = "warp") -> None:
-        self._slots, self._consumer = scheduler.slots, scheduler.pipeline.consumer(scope)
+    def __init__(
+        self, scheduler: GroupScheduler, scope: Scope = "warp", gathers: bool = False
+    ) -> None:
+        self._scheduler = scheduler
+        # A warp that `gathers` reads the indices for as long as the tile lasts.
+        self._consumer = scheduler.pipeline.consumer(scope, lag=int(gathers))
         self.group, self.row, self.rows, self.column, self.k, self.k_end = (
             T.local_scalar("int32") for _ in range(6)
         )
@@ -191,5 +189,12 @@ class Work:
         """Waits for the scheduler to name the next tile."""
         with self._consumer.acquire() as slot:
             self.group, self.row, self.rows, self.column, self.k, self.k_end = (
-                self._slots[slot.index, i] for i in range(6)
+                self._scheduler.slots[slot.index, i] for i in range(6)
             )
+
+    def source_row(self, i: Int) -> Int:
+        """The row of A that the tile's row `i` comes from."""
+        if self._scheduler.a_rows is None:
+            return self.row + i
+        index: Expr = self._scheduler.indices[self._consumer.held, i]
+        return index
