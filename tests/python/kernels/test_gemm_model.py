@@ -1,6 +1,8 @@
 """The cost model, on tilings whose times can be worked out by hand."""
 
 import math
+import runpy
+from pathlib import Path
 
 import pytest
 
@@ -68,3 +70,10 @@ def test_tilings_are_ranked_by_time_and_those_that_do_not_suit_are_left_out():
     unsuited = {"cluster_splits": 2}, {"k_tiles_per_grid_split": 1}
     ranking = model({"once": 9}, *unsuited, {}, {"once": 9}, {"once": 2}, {"handicap": 0.1})
     assert [ranking.ranked(rank, 1, 200, 300, 256) for rank in range(6)] == [3, 5, 6, 0, 4, None]
+
+
+def test_the_coefficients_choose_nearly_the_best_of_the_recorded_timings():
+    script = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "fit_matmul.py"))
+    cases = [script["Case"].parse(line) for line in script["DATA"].read_text().splitlines()]
+    regrets = script["Problem"](cases).regrets(script["Coefficients"]())
+    assert regrets.mean() < 1.03

@@ -172,21 +172,16 @@ class TmaEpilogue(Epilogue):
             T.ptx.cp.async_.bulk.wait_group.read(0)
         elif box >= stages:
             T.ptx.cp.async_.bulk.wait_group.read(stages - 1)
-        self.sync()
+        self._sync()
         slot: T.let = self.warp_m // self.WARPS * stages + box % stages
         Tx.warp.copy(self._staging(slot, width), values)
-        self.write_box(slot, self.column + 64 * box, width)
-
-    @T.inline
-    def write_box(self, slot: Int, column: Int, width: int) -> None:
-        """Copies a box that this warp has just helped to fill from `smem[slot]` to C."""
         T.ptx["fence.proxy.async.shared::cta"]()
-        self.sync()
+        self._sync()
         if self.warp_m % self.WARPS == 0 and self.lane == 0:
-            Tx.copy_async(*self._box(slot, column, width), dispatch="tma_explicit")
+            Tx.copy_async(*self._box(slot, self.column + 64 * box, width), dispatch="tma_explicit")
             T.ptx.cp.async_.bulk.commit_group()
 
-    def sync(self) -> None:
+    def _sync(self) -> None:
         """A barrier of the warps that fill a box."""
         T.evaluate(T.cuda.warp_sync())
 
@@ -209,7 +204,7 @@ class SwappedTmaEpilogue(TmaEpilogue):
 
     WARPS = 4
 
-    def sync(self) -> None:
+    def _sync(self) -> None:
         T.evaluate(T.cuda.warpgroup_sync(1 + self.warp_m // 4))
 
     def _staging(self, slot: Int, width: int) -> Region:
