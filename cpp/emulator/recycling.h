@@ -39,7 +39,9 @@ struct RecyclingAllocator {
   Item* allocate(size_t count) {
     return static_cast<Item*>(RecyclingScope::allocate(count * sizeof(Item)));
   }
-  void deallocate(Item* items, size_t count) { RecyclingScope::free(items, count * sizeof(Item)); }
+  void deallocate(Item* items, size_t count) {
+    RecyclingScope::free(static_cast<void*>(items), count * sizeof(Item));
+  }
   bool operator==(const RecyclingAllocator&) const = default;
 };
 

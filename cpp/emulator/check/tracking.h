@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <vector>
 
 namespace ws::emulator {
@@ -17,7 +18,7 @@ class Tracking {
   enum class Use : uint8_t { none, read, written_once, tracked, mistaken };
 
   // Thrown at the use that proves the run wrong.
-  struct Restart {};
+  struct Restart : std::exception {};
 
   explicit Tracking(size_t arrays) : uses_(arrays) {}
 

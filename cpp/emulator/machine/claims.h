@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -13,7 +14,7 @@
 namespace ws::emulator {
 
 // Thrown in a thread when the clusters cannot run apart, and must run in order.
-struct NeedsOrder {};
+struct NeedsOrder : std::exception {};
 
 // The bytes that each thread has claimed.
 class Claims {
