@@ -136,12 +136,14 @@ std::string_view name_of_barrier(uint32_t barrier) {
 void settle_cluster_barrier(Cluster& cluster) {
   if (cluster.barrier_pending != 0) return;
   for (const auto& block : cluster.blocks) {
-    cluster.barrier_arrived.join(block->exited());
     for (const auto& warp : block->warps) {
       warp->cluster_arrived = 0;
       cluster.barrier_pending += std::popcount(warp->flow.live());
     }
   }
+  // Every thread has exited, so none is left to learn anything.
+  if (cluster.barrier_pending == 0) return;
+  for (const auto& block : cluster.blocks) cluster.barrier_arrived.join(block->exited());
   cluster.barrier_completed = cluster.barrier_arrived;
 }
 
