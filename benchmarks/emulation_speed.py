@@ -1,18 +1,21 @@
 """The emulator's checked speed on memory-heavy kernels, on one core and on two.
 
-It uses only names that every release has. To compare two versions, run it under the older with
-`--save FILE`, and under the newer with `--against FILE`.
+It uses only names that every release has, so `--against` can run it under an older version too.
+The versions take turns, and each figure is the least of its rounds, since a shared machine's speed
+drifts.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
-import json
+import itertools
 import os
-import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -48,43 +51,64 @@ def cases(rows: int) -> dict[str, Case]:
     return {name: (functools.partial(launch, name), result) for name, result in results.items()}
 
 
-def seconds(case: Case, cores: list[int], clock: Callable[[], float]) -> float:
+def seconds(case: Case, cores: list[int]) -> float:
     run, expected = case
     out = np.full(expected.shape, 0, "float32")
     os.sched_setaffinity(0, cores)
-    began = clock()
+    began = time.perf_counter()
     run(out)
-    elapsed = clock() - began
+    elapsed = time.perf_counter() - began
     np.testing.assert_allclose(out, expected, rtol=1e-4)
     return elapsed
+
+
+@contextlib.contextmanager
+def other_version(folder: str) -> Iterator[Callable[[str], float]]:
+    """Gives a function that times a kernel on one core, in a process that imports from `folder`."""
+    with subprocess.Popen(
+        [sys.executable, *sys.argv, "--serve"],
+        env={**os.environ, "PYTHONPATH": folder},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+
+        def measure(name: str) -> float:
+            assert process.stdin
+            assert process.stdout
+            print(name, file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        yield measure
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the kernels to run (default: all)")
     parser.add_argument("--rows", type=int, default=4096, help="a multiple of 32")
-    parser.add_argument("--rounds", type=int, default=5, help="the median is reported")
-    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; one core only")
-    parser.add_argument("--save", type=Path, help="write the times on one core to this file")
-    parser.add_argument("--against", type=Path, help="compare with what --save wrote")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--against", metavar="FOLDER", help="that holds another `warpsmith`")
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    cores = sorted(os.sched_getaffinity(0))
-    choices = [cores[:1]] if options.cpu_time else [cores[:1], cores[:2]]
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    before = json.loads(options.against.read_text()) if options.against else {}
-    times = {}
-    print(f"{'':20}{'before':>10}{'one core':>10}{'gain':>7}{'two cores':>11}{'gain':>7}")
-    for name, case in cases(options.rows).items():
-        if options.names and name not in options.names:
-            continue
-        rounds = [[seconds(case, each, clock) for each in choices] for _ in range(options.rounds)]
-        one, *two = map(statistics.median, zip(*rounds, strict=True))
-        times[name] = one
-        old, gain = (f"{before[name]:.3f} s", f"{before[name] / one:.2f}") if before else ("", "")
-        threaded = "".join(f"{each:9.3f} s{one / each:7.2f}" for each in two)
-        print(f"{name:20}{old:>10}{one:8.3f} s{gain:>7}{threaded}", flush=True)
-    if options.save:
-        options.save.write_text(json.dumps(times))
+    cores, known = sorted(os.sched_getaffinity(0)), cases(options.rows)
+    if options.serve:
+        for name in sys.stdin:
+            print(seconds(known[name.strip()], cores[:1]), flush=True)
+        return
+    timers: dict[str, Callable[[str], float]] = {
+        "one core": lambda name: seconds(known[name], cores[:1]),
+        "two cores": lambda name: seconds(known[name], cores[:2]),
+    }
+    with contextlib.ExitStack() as stack:
+        if options.against:
+            timers = {"before": stack.enter_context(other_version(options.against)), **timers}
+        print(f"{'':14}", *(f"{label:>10}{'gain':>7}" for label in timers))
+        for name in options.names or known:
+            rounds = [[timer(name) for timer in timers.values()] for _ in range(options.rounds)]
+            times = [min(each) for each in zip(*rounds, strict=True)]
+            gains = ["", *(f"{a / b:.2f}" for a, b in itertools.pairwise(times))]
+            cells = (f"{each:8.3f} s{gain:>7}" for each, gain in zip(times, gains, strict=True))
+            print(f"{name:14}", *cells, flush=True)
 
 
 if __name__ == "__main__":
