@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from warpsmith import PrimFunc
@@ -48,11 +49,11 @@ def sm80_config(
         by_head = variant.mask_mod is not None and variant.mask_mod.uses(1)
         pack = 1 if by_head else math.gcd(pack, 16)
     rows = math.inf if variant.packed else q.shape[2] * pack
-    spec = _fitted(Spec(variant, q.dtype, head_dim, pack, _tiling(rows, head_dim), device))
+    spec = next(_fitting(Spec(variant, q.dtype, head_dim, pack, _tiling(rows, head_dim), device)))
     if may_split and not variant.packed and _gains_by_splitting(spec, q, kv_length):
         # A third stage would delay the start of each part, which measured 1 to 4% slower.
         tiling = spec.tiling._replace(stages=min(spec.tiling.stages, 2))
-        spec = _fitted(spec._replace(tiling=tiling, splits_keys=True))
+        spec = next(_fitting(spec._replace(tiling=tiling, splits_keys=True)), spec)
     return Sm80Config(spec)
 
 
@@ -74,12 +75,14 @@ def _tiling(rows: float, head_dim: int) -> Tiling:
         return Tiling(1, 4, 16, 32 if head_dim <= 64 else 16, stages=3)
     if rows <= 32:
         return Tiling(2, 2, 16, 32, stages=3)
+    if rows > 64 and head_dim > 192:
+        return Tiling(8, 1, 16, 64, ctas_per_sm=1)
     if rows <= 64 or head_dim > 128:
         return Tiling(4, 1, 16, 64, stages=2)
     return Tiling(4, 1, 32, 64, stages=2 if head_dim <= 64 else 1)
 
 
-def _fitted(spec: Spec) -> Spec:
+def _fitting(spec: Spec) -> Iterator[Spec]:
     """Gives up stages, then half of a block's keys, and then CTAs, to fit in shared memory."""
     tiling = spec.tiling
     widths = (tiling.warp_n, tiling.warp_n // 2) if tiling.warp_n > MMA_K else (MMA_K,)
@@ -90,4 +93,4 @@ def _fitted(spec: Spec) -> Spec:
         spec._replace(tiling=tiling._replace(ctas_per_sm=c, warp_n=n, stages=s))
         for c, n, s in choices
     )
-    return next(each for each in specs if each.fits)
+    return (each for each in specs if each.fits)
