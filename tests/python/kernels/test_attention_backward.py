@@ -260,3 +260,19 @@ def test_bad_input_is_refused(changes, message):
     arguments = {"grad": GRAD, "q": Q, "k": K, "v": V, "out": Q, "lse": LSE, "emulate": "sm_90a"}
     with pytest.raises(ws.ArgumentError, match=message):
         attention_backward(**arguments | changes)
+
+
+def test_a_row_whose_lse_is_too_large_gives_nan_unless_it_is_unused(call):
+    """Its P cannot be recomputed: every weight would come out as 1."""
+    grad, q, k, v = operands((1, 1, 9, 64), (1, 1, 9, 64))
+    unused = grad.copy()
+    unused[0, 0, 4] = 0
+    out, lse, expected = differentiate(0, unused[0], q[0], k[0], v[0])
+    out, lse = out[None].copy(), np.float32(lse[None])
+    lse[0, 0, 4] = -1e9
+    for actual, wanted in zip(
+        call(attention_backward, unused, q, k, v, out, lse), expected, strict=True
+    ):
+        assert_within(actual[0], *wanted)
+    dq, dk, dv = (x.astype("float32") for x in call(attention_backward, grad, q, k, v, out, lse))
+    assert np.isnan(dq[0, 0, 4]).all() and np.isnan(dk).all() and np.isnan(dv).all()

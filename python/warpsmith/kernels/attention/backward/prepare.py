@@ -10,6 +10,8 @@ from warpsmith.kernels.attention.scores import LOG2_E
 from warpsmith.lang.types import Buffer
 
 _WARPS = 8
+# From here on, rounding lse to float32 can change a row's P by several percent.
+_MAX_LSE = 2.0**18
 
 
 @T.inline
@@ -17,7 +19,8 @@ def prepare_queries(problem: Problem) -> None:
     """Computes the statistics of each block of queries, and clears its accumulator of dQ.
 
     They are lse in base 2, and delta = dO . O - grad_lse. Padding and queries that see no key get
-    an lse of infinity, which makes their P zero.
+    an lse of infinity, which makes their P zero. A row whose lse is too large to give P back gets
+    NaN, unless nothing depends on that row.
     """
     args, tiling = T.meta_var((problem.args, problem.config.tiling))
     with T.launch("prepare"):
@@ -52,6 +55,11 @@ def prepare_queries(problem: Problem) -> None:
                 exponent, delta = lse * LOG2_E - problem.shift, dots[thread]
                 if problem.grad_lse is not None:
                     delta -= problem.grad_lse[entry, head, row]
+                if abs(lse) >= _MAX_LSE:
+                    matters = delta != 0
+                    for j in range(args.head_dim, unroll=False):
+                        matters = matters or problem.dO[entry, head, row, j] != 0
+                    exponent = T.Select(matters, math.nan, math.inf)
             problem.stats[index, LSE, thread] = exponent
             problem.stats[index, DELTA, thread] = delta * 2.0**-problem.shift
 
