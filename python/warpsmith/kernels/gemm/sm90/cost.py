@@ -21,42 +21,45 @@ class Coefficients(NamedTuple):
     """
 
     # What a K-tile waits for, besides its loads.
-    mma_per_area: float = 1.28
-    shared_per_row: float = 0.532  # that the MMAs read
-    promotion: float = 15.9
-    promotion_per_part: float = 60.2
-    promotion_per_column: float = 0.326
-    latency: float = 22.2  # of refilling a stage
-    latency_per_row: float = 1.11
-    multicast_latency: float = 413.0
+    mma_per_area: float = 1.25
+    shared_per_row: float = 0.519  # that the MMAs read
+    promotion: float = 0.808
+    promotion_per_part: float = 35.9
+    promotion_per_column: float = 0.421
+    latency: float = 6.6  # of refilling a stage
+    latency_per_row: float = 1.91
+    multicast_latency: float = 30.2
+    multicast_stall: float = 5.82  # of waiting for the slower CTA
+    promoted_multicast_stall: float = 16.0
     shortest_k_tile: float = 128.0
     # The header explains these.
-    cold_load: float = 0.818
-    multicast_load: float = 0.0154
-    zero_fill: float = 1.31
-    tpc_sharing: float = 1.04
-    l2_load: float = 0.149
-    contention: float = 0.095
-    dram_efficiency: float = 0.932
-    refetch: float = 0.306
-    reread: float = 1.05
+    cold_load: float = 0.962
+    multicast_load: float = 0.00359
+    zero_fill: float = 1.27
+    tpc_sharing: float = 0.943
+    l2_load: float = 0.654
+    contention: float = 0.123
+    dram_efficiency: float = 0.94
+    refetch: float = 0.267
+    reread: float = 2.05
     # For each tile, and for each launch.
-    tile: float = 13.9
-    epilogue_per_area: float = 2.64
-    overlapped_epilogue_per_area: float = 2.77
+    tile: float = 2.04
+    epilogue_per_area: float = 2.8
+    overlapped_epilogue_per_area: float = 2.93
     launch: float = 1840.0
-    multicast_launch: float = 213.0
-    cluster_split: float = 190.0
-    cluster_split_per_cta: float = 127.0
-    cluster_split_per_area: float = 6.67
-    grid_split: float = 2440.0
-    grid_split_per_area: float = 9.09
+    multicast_launch: float = 123.0
+    cluster_split: float = 306.0
+    cluster_split_per_cta: float = 87.7
+    cluster_split_per_area: float = 6.43
+    grid_split: float = 2300.0
+    grid_split_per_area: float = 9.05
     # Energies.
-    mma_energy_per_area: float = 1.04
-    shared_energy_per_row: float = 0.257
-    load_energy_per_row: float = 0.593
-    request_energy: float = 0.0231
-    dram_energy_per_byte: float = 0.00645
+    mma_energy_per_area: float = 0.517
+    tile_energy_per_area: float = 0.595  # also of what overhangs C
+    shared_energy_per_row: float = 0.339
+    load_energy_per_row: float = 0.406
+    request_energy: float = 0.00622
+    dram_energy_per_byte: float = 0.00549
 
 
 def cost_model(
@@ -107,6 +110,8 @@ def _costs(
     else:  # A warpgroup's own MMAs and additions also take turns.
         own = c.promotion_per_part * parts + (c.promotion_per_column + c.mma_per_area) * t.n
         waits += [c.mma_per_area * area + c.promotion, own]
+    is_promoted = not (spec.fast_accumulation or spec.block_scaled)
+    stall = multicasts * (c.multicast_stall + c.promoted_multicast_stall * is_promoted)
 
     once = c.launch + c.multicast_launch * multicasts
     if t.cluster_split_k > 1:
@@ -129,8 +134,9 @@ def _costs(
         column_shift_step=8 if t.shifts_columns(spec) else 0,
         a_requests=a_requests,
         b_requests=b_requests,
-        compute=sum(wait**4 for wait in waits) ** 0.25,
-        energy=c.shared_energy_per_row * shared_rows
+        compute=sum(wait**4 for wait in waits) ** 0.25 + stall,
+        energy=c.tile_energy_per_area * area
+        + c.shared_energy_per_row * shared_rows
         + c.load_energy_per_row * rows
         + c.request_energy * (a_requests + b_requests),
         per_tile=c.tile + epilogue * area,
@@ -141,4 +147,6 @@ def _costs(
 
 def _handicap(t: Tiling) -> float:
     """Each kernel costs a compilation, so a tiling that few shapes use must gain enough."""
-    return 0.01 * (t.n % 32 != 0) + 0.005 * t.swap_ab
+    is_rare = t.n % 32 != 0 or (t.multicast_ctas == 1 and t.m * t.n >= 128 * 256)
+    # The timings have no block scales, with which narrower tiles than the widest lose more.
+    return 0.01 * is_rare + 0.005 * t.swap_ab + 0.05 * (t.loads_scales and t.n < 256)
