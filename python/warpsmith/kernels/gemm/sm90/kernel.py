@@ -138,7 +138,8 @@ def _launch(
         if tiling.prefetched_k_tiles > 0 and warpgroup > 0 and reads_weights_once:
             a, b, _ = args.matrices(tiles.batch_idx)
             W, start = (A, (*a, tiles.row)) if tiling.swap_ab else (B, (*b, tiles.column))
-            count: T.let = T.min(k_tiles, tiling.prefetched_k_tiles)
+            # Asking for nearly all of a short K loses a tenth.
+            count: T.let = T.min(k_tiles // 3, tiling.prefetched_k_tiles)
             corner = *start, first_k_tile * spec.tile_k
             W.prefetch(corner, count, 32 * warp_m + lane, 128 * tiling.consumers)
         T.ptx["fence.mbarrier_init.release.cluster"]()
