@@ -1,8 +1,4 @@
-"""Attention on Hopper, for heads of size 128. Compile it with `fast_math=True` for a quick exp2.
-
-One thread loads blocks of K and V by TMA, from the last to the first, since only the last needs a
-mask. Two warpgroups take 64 queries each, so that one's softmax overlaps the other's MMAs.
-"""
+"""Attention on Hopper, for heads of size 128. Compile it with `fast_math=True` for a quick exp2."""
 
 import math
 
@@ -44,55 +40,60 @@ def attention(Q: Heads, K: Heads, V: Heads, Out: Heads, *, causal: T.constexpr):
             head, query, last = locate(tile)
             with queries.acquire() as q:
                 q.copy(Qs[0], Q[head, query : query + BLOCK])
-            for key in range(last * BLOCK, -1, -BLOCK, unroll=False):
+            for key in range(last * BLOCK, -1, -BLOCK, unroll=False):  # Only the first is masked.
                 for side, Xs, X in T.static([(keys, Ks, K), (values, Vs, V)]):
                     with side.acquire() as stage:
                         stage.copy(Xs[stage.index], X[head, key : key + BLOCK])
+    # Two warpgroups take 64 queries each, so that one's softmax overlaps the other's MMAs.
     with WarpgroupRole(warpgroup, (1, 3), regs=240, increase=True):
-        queries, keys = pipes[0].consumer(), pipes[1].consumer(fence=False)
-        values, top = pipes[2].consumer(fence=False, lag=1), (warpgroup - 1) * 64
+        queries, keys, values = [pipe.consumer(fence=pipe.stages == 1) for pipe in pipes]
         S, E, O = [T.alloc_local((64, 128), layout=ACC) for _ in range(3)]
         Qr, P = [T.alloc_cast_frag(S, "bfloat16") for _ in range(2)]
         peak, old, part, total = [T.alloc_local((64, 1), layout=ROWS) for _ in range(4)]
+        top, end = (warpgroup - 1) * 64, Q.shape[1] - (blocks - 1) * BLOCK
 
-        def exponentiate():
+        def exponentiate(sums):
             Tx.wg.map(E, weight, S, peak)
-            Tx.wg.sum(part, E, thread_reduce=False)
+            Tx.wg.sum(sums, E, thread_reduce=False)
             Tx.wg.cast(P, E)
 
         for tile in range(tiles):
             head, query, last = locate(tile)
             with queries.acquire():
                 Tx.wg.copy(Qr, Qs[0, top : top + 64])
-            Tx.wg.zero(total)
-            for step in range(last + 1, unroll=False):
-                with keys.acquire() as k:
+            with keys.acquire() as k:
+                Tx.wg.gemm_async(S, Qr, Ks[k.index])
+                T.wgmma_commit()
+                T.wgmma_wait()
+            Tx.wg.select(S, S, -math.inf, lambda i, j: j <= top + i if causal else j < end)
+            Tx.wg.max(peak, S)
+            exponentiate(total)
+            for step in range(last, unroll=False):
+                with values.acquire() as v, keys.acquire() as k:
+                    Tx.wg.gemm_async(O, P, Vs[v.index], transB=True, accum=step > 0)
                     Tx.wg.gemm_async(S, Qr, Ks[k.index])
                     T.wgmma_commit()
-                    T.wgmma_wait()  # And for the previous P @ V.
-                if step == 0:
-                    end = Q.shape[1] - last * BLOCK
-                    Tx.wg.select(S, S, -math.inf, lambda i, j: j <= top + i if causal else j < end)
-                    Tx.wg.max(peak, S)
-                exponentiate()  # Any peak will do, until the weights grow too large.
+                    T.wgmma_wait()
+                exponentiate(part)  # Any peak will do, until the weights grow too large.
                 if T.cuda.any_sync(-1, T.max(part.local()[0], part.local()[1]) > 2**20):
                     Tx.wg.cast(old, peak)
                     Tx.wg.max(peak, S, accum=True)
                     for X in T.static((O, total)):
                         Tx.wg.map(X, lambda x, a, b: x * T.exp2((a - b) * SCALE), X, old, peak)
-                    exponentiate()
+                    exponentiate(part)
                 Tx.wg.add(total, total, part)
-                with values.acquire() as v:
-                    Tx.wg.gemm_async(O, P, Vs[v.index], transB=True, accum=step > 0)
-                    T.wgmma_commit()
-            T.wgmma_wait()
+            with values.acquire() as v:
+                Tx.wg.gemm_async(O, P, Vs[v.index], transB=True, accum=last > 0)
+                T.wgmma_commit()
+                T.wgmma_wait()
             Tx.wg.sum(total, total, thread_reduce=True)
             Tx.wg.map(P, lambda o, total: o * (1 / total), O, total)
+            T.ptx.cp.async_.bulk.wait_group.read(0)
+            T.cuda.warpgroup_sync(warpgroup)
             Tx.wg.copy(Os[0, top : top + 64], P)
             T.ptx["fence.proxy.async.shared::cta"]()
             T.cuda.warpgroup_sync(warpgroup)
             if thread == 0:
                 Tx.copy_async(Out[head, query + top : query + top + 64], Os[0, top : top + 64])
-                T.ptx.cp.async_.bulk.commit_group()
-                T.ptx.cp.async_.bulk.wait_group.read(0)
-            T.cuda.warpgroup_sync(warpgroup)
+            T.ptx.cp.async_.bulk.commit_group()
+        T.ptx.cp.async_.bulk.wait_group.read(0)
