@@ -43,7 +43,7 @@ def grid_reduction():
 def attention():
     q, k, v = noise(1, 6, 128, 64), noise(1, 6, 96, 64), noise(1, 6, 96, 64)
     k[:, :, 32:64] *= 64  # A later block outgrows the first, so that the output is rescaled.
-    tiling = attention_tiling.Tiling(consumers=2, tile_n=32, stages=2)
+    tiling = attention_tiling.Tiling(consumers=2, tile_n=32, k_stages=2, v_stages=2)
     kernel = Sm90Config(Variant(), BF16, 64, tiling, num_sms=1).build()
     return kernel, "sm_90a", (q, k, v, 0.14, np.zeros_like(q))
 

@@ -20,6 +20,7 @@ SYNCHRONIZATION = re.compile(
 
 # Why a deletion draws no report, by "instruction at source line". First, lines that could go whole.
 NEVER_NEEDED = {
+    r"wgmma\.wait\S+ at .* in retake_block": "only a block with a mask has not waited already",
     r"bar\.sync at .*\.drain\(\)": "the last ping-pong wait only leaves no barrier pending at exit",
     r"bar\.warp\.sync": "the ldmatrix, stmatrix or .aligned instruction beside it joins the warp",
     r"tcgen05\.fence\S+ at .* in sync_pair": (

@@ -67,6 +67,11 @@ def test_any_length_and_grouping_of_heads(
     assert_attends(call(attention, q, k, v, causal, out=np.full_like(q, np.nan)), q, k, v, causal)
 
 
+def test_warpgroups_may_run_without_ping_pong(call):
+    q, k, v = operands(1, 1, 1, 2048, 2048, 128)
+    assert_attends(call(attention, q, k, v, causal=True), q, k, v, causal=True)
+
+
 def test_float16_with_a_scale_of_its_own(call):
     q, k, v = operands(1, 4, 2, 250, 250, 64, F16)
     assert_attends(call(attention, q, k, v, causal=True, scale=0.3), q, k, v, True, 0.3)
@@ -77,6 +82,16 @@ def test_scores_that_climb_or_fall_from_block_to_block(call, slope):
     q, k, v = operands(1, 1, 1, 250, 700, 64, F16)
     q[..., 0], k[..., 0] = 8, slope * np.arange(700)
     assert_attends(call(attention, q, k, v, causal=True), q, k, v, causal=True)
+
+
+def test_a_row_keeps_its_bits_when_its_neighbours_outgrow_their_first_block(call):
+    q, k, v = operands(1, 1, 1, 130, 500, 128)
+    q[..., 0], k[..., 0] = 1, -np.arange(500) / 8
+    calm = call(attention, q, k, v)
+    q[:, :, ::2, 0] = 64
+    steep = call(attention, q, k, v)
+    assert_attends(steep, q, k, v)
+    assert steep[:, :, 1::2].tobytes() == calm[:, :, 1::2].tobytes()
 
 
 def test_heads_may_be_interleaved_in_memory(call):
@@ -109,7 +124,7 @@ def test_no_queries_give_an_empty_result():
     assert attention(*operands(2, 2, 1, 0, 0, 64), emulate="sm_90a").shape == (2, 2, 0, 64)
 
 
-@pytest.mark.parametrize("head_dim, length", [(128, 256), (64, 555)])
+@pytest.mark.parametrize("head_dim, length", [(128, 256), (64, 555), (128, 2048)])
 @pytest.mark.parametrize("causal", [False, True])
 def test_the_assembler_neither_spills_nor_serialises(head_dim, length, causal):
     resources = compiled(length, head_dim, causal).resources

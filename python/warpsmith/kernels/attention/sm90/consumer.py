@@ -2,22 +2,22 @@
 
 Two things keep the tensor cores busy during the softmax. A warpgroup issues one block's Q @ K.T and
 the previous block's P @ V together, and takes the softmax of the first while the second runs; it
-does so even where the two blocks belong to different tiles. And the warpgroups issue their MMAs in
-rotation (ping-pong), so that one's exponentials overlap another's MMAs.
+does so even where the two blocks belong to different tiles. And the warpgroups may issue their
+MMAs in rotation (ping-pong), so that one's exponentials overlap another's MMAs.
 """
 
 from __future__ import annotations
 
 from warpsmith import T, Tx
+from warpsmith.kernels.attention.sm90.block import Block
 from warpsmith.kernels.attention.sm90.epilogue import Epilogue
 from warpsmith.kernels.attention.sm90.loader import KeyLoader, QueryLoader, ValueLoader
-from warpsmith.kernels.attention.sm90.masking import hide_band, hide_by_mask_mod, transform
 from warpsmith.kernels.attention.sm90.softmax import OnlineSoftmax, alloc_rows
 from warpsmith.kernels.attention.sm90.tile import Tile, TileQueue
 from warpsmith.kernels.attention.sm90.tiling import Tiling, mma_columns
 from warpsmith.kernels.parts.fragments import wgmma_accumulator
 from warpsmith.lang import PingPongBarrier
-from warpsmith.lang.types import Bool, Int
+from warpsmith.lang.types import Bool, Expr, Int
 from warpsmith.layout import wgmma_fragment_layout
 
 
@@ -52,7 +52,7 @@ class Consumer:
         # Named barrier 0 is the CTA's. Each warpgroup has one for ping-pong, and one for softmax.
         self.ping_pong = PingPongBarrier(self.warpgroup, tiling.consumers)
         barrier = 1 + tiling.consumers + self.warpgroup
-        self.softmax = OnlineSoftmax(self.S, self.args.scores.factor, barrier)
+        self.softmax = OnlineSoftmax(self.S, self.args.scores.factor, dtype, barrier)
 
     @T.inline
     def run(self) -> None:
@@ -62,7 +62,8 @@ class Consumer:
         self.queue.take(tile, self.tiles)
         if self.args.variant.packed and tile.blocks == 0:
             T.thread_return()
-        self.ping_pong.init()
+        if self.tiling.ping_pong:
+            self.ping_pong.init()
         self.first_block(False, False)
         Tx.wg.cast(self.P, self.S)
         while True:
@@ -83,7 +84,8 @@ class Consumer:
         self.wait_pv()
         self.epilogue.store(self.O, inverse_sum, done)
         self.epilogue.wait()
-        self.ping_pong.drain()
+        if self.tiling.ping_pong:
+            self.ping_pong.drain()
 
     @T.inline
     def first_block(self, with_pv: bool, accumulate: Bool) -> None:
@@ -93,47 +95,70 @@ class Consumer:
         if self.tiling.q_in_registers:
             Tx.wg.copy(self.Q, self.q.smem[self.warpgroup, :, 0 : self.columns])
             self.queries.release(self.warpgroup)
-        self.scores(0, with_pv, accumulate, may_cross=True)
+        k_stage = self.mma(with_pv, accumulate)
+        block = self.block(0, k_stage, is_first=True)
+        self.release_k(0, k_stage)
+        block.transform(self.S)
+        block.hide(self.S)
         self.softmax.first_block()
 
     @T.inline
     def next_block(self, step: Int) -> None:
         """The softmax of a later block, overlapped with the previous block's P @ V."""
-        self.scores(step, True, step > 1, self._band_crosses_later_blocks())
-        self.softmax.next_block()
-        # A wait in each arm keeps the assembler from hoisting one above the exponentials.
-        if self.softmax.needs_rescale:
-            T.wgmma_wait()
-            self.softmax.rescale(self.O)
+        k_stage = self.mma(True, step > 1)
+        block = self.block(step, k_stage, is_first=False)
+        # A block with a mask is not tried, since it may be the first in which a row sees a key.
+        is_masked = block.mod_crosses or block.band_crosses
+        if is_masked:
+            self.softmax.skip_try()
+        else:
+            block.transform(self.S)
+            self.softmax.try_block()
+        if self.softmax.overflowed:
+            if not is_masked:
+                self.issue_qk(k_stage)
+                T.wgmma_wait()
+            block.transform(self.S)
+            block.hide(self.S)
+            self.softmax.retake_block(self.O)
+        self.release_k(step, k_stage)
+        self.softmax.add_block()
         self.wait_pv()
         Tx.wg.cast(self.P, self.S)
 
-    @T.inline
-    def scores(self, step: Int, with_pv: bool, accumulate: Bool, may_cross: bool) -> None:
-        """Computes S for a tile's next block. `with_pv`, P @ V is left in flight."""
-        tile, has_mask_mod = self.tile, T.meta_var(self.args.mask_mod is not None)
-        block, crossed = tile.last_block - step, 0
-        with self.keys.acquire() as k:
+    @T.func
+    def mma(self, with_pv: bool, accumulate: Bool) -> Expr:
+        """Computes S = Q @ K.T, and gives the stage of K. `with_pv`, P @ V is left in flight."""
+        k_stage = self.keys.wait()
+        if self.tiling.ping_pong:
             self.ping_pong.wait()
-            Tx.wg.gemm_async(self.S, self.Q, self.k.smem[k.index, :, 0 : self.columns])
-            T.wgmma_commit()
-            if with_pv:
-                self.issue_pv(accumulate)
+        self.issue_qk(k_stage)
+        if with_pv:
+            self.issue_pv(accumulate)
+        if self.tiling.ping_pong:
             self.ping_pong.arrive()
-            if has_mask_mod:
-                block, crossed = self.k.labels[k.index, 0], self.k.labels[k.index, 1]
-            T.wgmma_wait(int(with_pv))
-        if not self.tiling.q_in_registers and step == tile.blocks - 1:
+        T.wgmma_wait(int(with_pv))
+        return k_stage
+
+    def block(self, step: Int, k_stage: Expr, is_first: bool) -> Block:
+        """The block that a stage of K holds."""
+        index, crossed = self.tile.last_block - step, False
+        if self.args.mask_mod is not None:
+            index, crossed = self.k.labels[k_stage, 0], T.bind(self.k.labels[k_stage, 1] != 0)
+        return Block(self.tile, self.tiling, self.warpgroup, index, crossed, is_first)
+
+    @T.inline
+    def release_k(self, step: Int, k_stage: Expr) -> None:
+        """Also releases Q after its last use, if the MMAs read it from shared memory."""
+        self.keys.release(k_stage)
+        if not self.tiling.q_in_registers and step == self.tile.blocks - 1:
             self.queries.release(self.warpgroup)
-        head, query = tile.part(self.tiling, self.warpgroup)
-        key = block * self.tiling.tile_n
-        if not self.args.scores.is_identity:
-            transform(self.S, tile, head, query, key)
-        if has_mask_mod and crossed != 0:
-            hide_by_mask_mod(self.S, tile, head, query, key)
-        top = query + 16 * self.epilogue.warp
-        if may_cross and tile.sequence.mask.crosses(top, 16, key, self.tiling.tile_n):
-            hide_band(self.S, tile, query, key)
+
+    @T.inline
+    def issue_qk(self, k_stage: Expr) -> None:
+        K = self.k.smem[k_stage, :, 0 : self.columns]
+        Tx.wg.gemm_async(self.S, self.Q, K, assume_uniform=True)
+        T.wgmma_commit()
 
     @T.inline
     def issue_pv(self, accumulate: Bool) -> None:
@@ -149,10 +174,3 @@ class Consumer:
         """After this, O may be read and P overwritten."""
         T.wgmma_wait()
         self.values.release(self.v_stage)
-
-    def _band_crosses_later_blocks(self) -> bool:
-        variant, tiling = self.args.variant, self.tiling
-        is_aligned = (
-            variant.causal and not variant.bottom_right and tiling.tile_n % tiling.tile_m == 0
-        )
-        return variant.window_left or (variant.bounded_right and not is_aligned)

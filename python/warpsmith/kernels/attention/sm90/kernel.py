@@ -41,12 +41,9 @@ class Sm90Config(NamedTuple):
 def sm90_configs(
     device: DeviceInfo, variant: Variant, q: ArrayInfo, k: ArrayInfo, out: ArrayInfo
 ) -> Iterator[Sm90Config]:
-    """Best first. No choice depends on the batch, so neither do a request's bits."""
-    head_dim, length, group = (
-        q.shape[-1],
-        q.shape[0 if variant.packed else 2],
-        q.shape[1] // k.shape[1],
-    )
+    """Best first. No choice that changes a request's bits depends on its batch."""
+    head_dim, group = q.shape[-1], q.shape[1] // k.shape[1]
+    length, kv_length = (x.shape[0 if variant.packed else 2] for x in (q, k))
     # Short heads that share their keys can share a tile too, unless their position matters.
     pack_gqa = (
         group > 1
@@ -56,7 +53,7 @@ def sm90_configs(
     )
     if pack_gqa:
         length, group = length * group, 1
-    for tiling in ranked_tilings(variant, head_dim, length, group):
+    for tiling in ranked_tilings(variant, head_dim, length, kv_length, group):
         yield Sm90Config(variant, q.dtype, head_dim, tiling, device.num_sms, pack_gqa)
 
 
@@ -111,8 +108,7 @@ def sm90_attention(
     scheduler = TileScheduler(args, tiling, num_sms)
 
     with T.launch():
-        # The consumers' main loop places its own wait, and was tuned with the others left free.
-        T.launch_options(min_blocks_per_sm=1, movable_wgmma_waits=True, programmatic=True)
+        T.launch_options(min_blocks_per_sm=1, programmatic=True)
         cta = T.cta_id([scheduler.order.ctas])
         warpgroup = T.warpgroup_id([1 + tiling.consumers])
         warp, lane = T.warp_id_in_wg([4]), T.lane_id([32])

@@ -78,9 +78,9 @@ class QueryLoader(Loader):
 class BlockLoader(Loader):
     """Loads the blocks of K or V that a tile sees, from the last to the first."""
 
-    def __init__(self, context: Context, X: Buffer) -> None:
+    def __init__(self, context: Context, X: Buffer, stages: int) -> None:
         tiling = context.tiling
-        super().__init__(context, X, tiling.tile_n, tiling.stages, 4 * tiling.consumers)
+        super().__init__(context, X, tiling.tile_n, stages, 4 * tiling.consumers)
 
     @T.inline
     def load_tile(self, producer: PipelineProducer, tile: Tile) -> None:
@@ -119,8 +119,8 @@ class KeyLoader(BlockLoader):
     """It also asks for tiles and, under a `mask_mod`, tells the consumers what a stage holds."""
 
     def __init__(self, context: Context, K: Buffer) -> None:
-        super().__init__(context, K)
-        self.labels = context.small_pool.alloc((self.tiling.stages, 2), "int32", align=8)
+        super().__init__(context, K, context.tiling.k_stages)
+        self.labels = context.small_pool.alloc((self.tiling.k_stages, 2), "int32", align=8)
 
     @T.inline
     def load_block(
@@ -138,7 +138,7 @@ class ValueLoader(BlockLoader):
     """It clears the rows past a length, since a weight of zero would not hide a NaN in them."""
 
     def __init__(self, context: Context, V: Buffer) -> None:
-        super().__init__(context, V)
+        super().__init__(context, V, context.tiling.v_stages)
         self.landed, self.state = TMABar(context.small_pool, 1), PipelineState(1, 0)
         self.landed.init(1)
 

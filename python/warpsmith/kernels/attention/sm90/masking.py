@@ -1,4 +1,4 @@
-"""What happens to a warpgroup's scores S before the softmax. S[0, 0] is that of (query, key)."""
+"""Masks a range of columns in each row of a wgmma accumulator."""
 
 from __future__ import annotations
 
@@ -7,30 +7,7 @@ from collections.abc import Callable
 
 from warpsmith import T, Tx
 from warpsmith.kernels.attention.sm90.softmax import alloc_rows
-from warpsmith.kernels.attention.sm90.tile import Tile
 from warpsmith.lang.types import Buffer, Expr, Int
-
-
-def transform(S: Buffer, tile: Tile, head: Int, query: Int, key: Int) -> None:
-    """Applies the soft cap and `score_mod`."""
-
-    def transformed(product: Expr, i: Expr, j: Expr) -> Expr:
-        return tile.args.scores.transform(product, tile.batch, head, query + i, key + j)
-
-    Tx.wg.map(S, transformed, S, lambda i, j: i, lambda i, j: j)
-
-
-def hide_by_mask_mod(S: Buffer, tile: Tile, head: Int, query: Int, key: Int) -> None:
-    """Sets the scores that `mask_mod` hides to -inf."""
-    mask = tile.sequence.mask
-    Tx.wg.select(S, S, -math.inf, lambda i, j: mask.allows(tile.batch, head, query + i, key + j))
-
-
-def hide_band(S: Buffer, tile: Tile, query: Int, key: Int) -> None:
-    """Sets the scores outside the band, and past the last key, to -inf."""
-    mask = tile.sequence.mask
-    begin = (lambda i: mask.first_key(query + i) - key) if mask.variant.window_left else None
-    hide_outside(S, begin, lambda i: mask.end_key(query + i) - key)
 
 
 def hide_outside(
