@@ -57,13 +57,15 @@ void keep_with_graph(CUgraph graph, std::vector<py::object> objects) {
       action);
 }
 
-void release_finished() {
+void release_finished(std::optional<CUstream> launching) {
   // A finaliser may call back, so each entry leaves its list before it is destroyed.
   while (!in_use().empty() && !in_use().front().done.is_pending()) {
     const InUse finished = std::move(in_use().front());
     in_use().pop_front();
   }
   if (orphans.load(std::memory_order_relaxed) == nullptr) return;
+  // Freeing waits for the GPU, so it is put off during a capture.
+  if (launching && runtime::capture_of(*launching).graph != nullptr) return;
   for (GraphOwned* owned = orphans.exchange(nullptr); owned != nullptr;) {
     delete std::exchange(owned, owned->next);
   }

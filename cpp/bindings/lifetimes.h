@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <optional>
 #include <vector>
 
 #include "bindings/bindings.h"
@@ -16,6 +17,6 @@ void keep_with_graph(CUgraph graph, std::vector<py::object> objects);
 
 // Lets go of what is no longer needed. The driver's own threads may not, so each launch,
 // allocation and wait calls this.
-void release_finished();
+void release_finished(std::optional<CUstream> launching = {});
 
 }  // namespace ws::bindings

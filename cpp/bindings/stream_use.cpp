@@ -9,7 +9,7 @@
 namespace ws::bindings {
 
 StreamUse::StreamUse(Arguments& arguments) : arguments_(arguments), stream_(arguments.stream()) {
-  release_finished();
+  release_finished(stream_);
   // torch orders its own work, and gives the tensors of a graph a pool of their own.
   const bool only_torch = std::ranges::all_of(arguments.arrays(), [](const ArraySource& array) {
     return array.protocol.framework == Framework::torch;

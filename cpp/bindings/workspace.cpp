@@ -43,7 +43,8 @@ uint64_t CallWorkspace::allocate_for_graph(const runtime::Capture& capture, uint
   if (last.capture == capture.id && last.stream == stream && last.bytes >= bytes)
     return last.address;
   uint64_t address = 0;
-  if (can_allocate(arguments_.stream_framework())) {
+  // Not from torch: its graph trees refuse memory that stays allocated in their pool.
+  if (arguments_.stream_framework() == Framework::cupy) {
     const runtime::OutsideCapture outside;
     address = allocate_in_framework(bytes);
   } else {
