@@ -18,7 +18,7 @@ from warpsmith.emulator.profile import Profile
 from warpsmith.errors import ArgumentError, CompileError, DeviceError, hides_internal_frames
 from warpsmith.explanation import Explanation
 from warpsmith.runtime.arrays import as_in_gpu_memory
-from warpsmith.runtime.emulating import Emulation
+from warpsmith.runtime.emulating import Emulation, launcher
 from warpsmith.runtime.launch_checks import Check, emulation_options
 from warpsmith.runtime.sass import disassemble
 
@@ -294,6 +294,8 @@ class Executable(runtime.Launcher):
                 f"{self.name} was compiled for {self._arch}, which the emulated {block.arch} "
                 "cannot run: leave out arch="
             )
+        if launch := launcher.get():
+            return launch(self, block, args)
         return self.emulate(*args, check=block.check, seed=block.seed, max_steps=block.max_steps)
 
     def _load(self, ordinal: int) -> None:

@@ -4,6 +4,6 @@ Each of `COMMANDS` is a module named for its command, whose docstring is its hel
 `configure(parser)` adds its options, and `run(options)` gives its exit status.
 """
 
-from warpsmith.cli import certify, demo, doctor, export, ptx, show
+from warpsmith.cli import certify, demo, doctor, emulate, export, ptx, show
 
-COMMANDS = [demo, show, export, doctor, ptx, certify]
+COMMANDS = [demo, show, emulate, export, doctor, ptx, certify]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from warpsmith._core.emulator import DEFAULT_MAX_STEPS, default_device
@@ -19,6 +20,10 @@ class Emulation(NamedTuple):
     check: Check
     seed: int
     max_steps: int
+
+
+# Runs a block's launches in place of `exe.emulate`. It is given the kernel, block and arguments.
+launcher: ContextVar[Callable[..., None] | None] = ContextVar("launcher", default=None)
 
 
 @contextlib.contextmanager
