@@ -12,6 +12,7 @@ import importlib.util
 import os
 import runpy
 import sys
+import threading
 import traceback
 from pathlib import Path
 
@@ -71,6 +72,8 @@ def run(options: argparse.Namespace) -> int:
                 triton_driver.install(session)
                 triton_tuning.install(session, compare=options.autotune == "all")
         status = _run_program(command, is_module, session.findings)
+        # As Python does at its exit, wait for the program's threads: they may yet launch.
+        vars(threading)["_shutdown"]()
 
     if options.profile and session.profiled:
         print(ws.emulator.Profile(session.profiled))
@@ -96,7 +99,7 @@ def _run_program(command: list[str], is_module: bool, findings: dict[object, str
         return 1
     except (Exception, KeyboardInterrupt) as error:
         report = traceback.TracebackException.from_exception(error)
-        ours = str(Path(__file__).with_suffix("")), "<frozen runpy>", runpy.__file__
+        ours = str(Path(ws.__file__).parent), "<frozen runpy>", runpy.__file__
         report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
         lines = list(report.format())
         if isinstance(error, ws.EmulationError) and str(error.findings[0]) in findings.values():

@@ -195,7 +195,9 @@ def _on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _fake_queries(session: Session) -> None:
-    info, stream = session.info, _Queued()
+    for name in "Stream", "Event", "device", "device_of":
+        setattr(torch.cuda, name, type(name, (_Queued,), {}))
+    info, stream = session.info, torch.cuda.Stream()
     major, minor = divmod(info.capability, 10)
     properties = types.SimpleNamespace(
         name=f"NVIDIA {session.device.name}",
@@ -232,8 +234,7 @@ def _fake_queries(session: Session) -> None:
             is_current_stream_capturing=False,
         )
     _answer_program(torch.cuda.nvtx, range_push=0, range_pop=0, mark=None, range=stream)
-    for name in "Stream", "Event", "device", "device_of":
-        setattr(torch.cuda, name, type(name, (_Queued,), {}))
+    _answer_program(torch, get_default_device=lambda: torch.empty(0).device)
     vars(torch.cuda).update(set_rng_state=lambda state, device=None: torch.set_rng_state(state))
     for name in "manual_seed", "manual_seed_all":
         setattr(torch.cuda, name, torch.default_generator.manual_seed)
@@ -250,6 +251,11 @@ def _fake_device_arguments() -> None:
         setattr(torch, name, _on_cpu(getattr(torch, name)))
     torch.set_autocast_dtype("cpu", torch.float16)
 
+    def restore(storage: Any, location: str) -> Any:
+        storage.on_gpu = location.startswith("cuda")
+        return storage if storage.on_gpu else None
+
+    torch.serialization.register_package(0, lambda storage: None, restore)
     real_generator = torch.Generator
 
     class AnyGenerator(type(real_generator)):  # type: ignore[misc]
@@ -265,6 +271,7 @@ def _fake_device_arguments() -> None:
 def install(session: Session) -> None:
     """From now on, the process seems to have a GPU."""
     os.environ["TORCHDYNAMO_DISABLE"] = "1"
+    torch.jit._state.disable()
     _fake_queries(session)
     _fake_device_arguments()
     mode = _Placement(session)
@@ -279,23 +286,33 @@ def install(session: Session) -> None:
 
     # A mode is off in new threads and while it handles a call. These run the program's code there.
     torch.autograd._engine_run_backward = placed(torch.autograd._engine_run_backward)
-    start, register = threading.Thread.start, torch.library.CustomOpDef.register_kernel
+    start, implement = threading.Thread.start, torch.library.Library.impl
+    kernels: dict[str, dict[str, Callable[..., Any]]] = {}
 
     def start_placed(thread: threading.Thread) -> None:
         vars(thread)["run"] = functools.partial(contextvars.copy_context().run, placed(thread.run))
         start(thread)
 
-    def register_placed(op: Any, device_types: Any, fn: Any = None, /) -> Any:
-        if fn is None:
-            return functools.partial(register_placed, op, device_types)
-        kinds = [device_types] if isinstance(device_types, str) else device_types or ()
-        if "cuda" in kinds:
-            op.has_gpu_kernel, device_types = True, "cpu"
-        elif "cpu" in kinds and hasattr(op, "has_gpu_kernel"):
-            return fn
-        register(op, device_types, placed(fn))
-        return fn
+    def implement_placed(library: Any, op: Any, fn: Any, dispatch_key: str = "", **how: Any) -> Any:
+        """An operator's kernels for the CPU and for CUDA become one, which reads the marks."""
+        key = dispatch_key or library.dispatch_key
+        is_plain = (
+            library.ns not in ("aten", "prims") and fn is not torch.library.fallthrough_kernel
+        )
+        if not is_plain or key not in ("CPU", "CUDA"):
+            is_general = is_plain and key in ("", "CompositeExplicitAutograd")
+            return implement(library, op, placed(fn) if is_general else fn, dispatch_key, **how)
+        name = f"{library.ns}/{(op if isinstance(op, str) else op.name()).split('::')[-1]}/CPU"
+
+        def choose(*args: object, **kwargs: object) -> Any:
+            wanted = "CUDA" if any(map(_is_on_gpu, tree_leaves((args, kwargs)))) else "CPU"
+            return kernels[name].get(wanted, fn)(*args, **kwargs)
+
+        if name not in torch.library._impls:
+            kernels[name] = {}
+            implement(library, op, placed(choose), "CPU", **how)
+        kernels.setdefault(name, {})[key] = fn
 
     threading.Thread.start = start_placed  # type: ignore[assignment, method-assign]
-    torch.library.CustomOpDef.register_kernel = register_placed
+    torch.library.Library.impl = implement_placed
     mode.__enter__()

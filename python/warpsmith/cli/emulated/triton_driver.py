@@ -7,7 +7,7 @@ import functools
 import inspect
 import re
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from triton.runtime import _allocation
 
 from warpsmith.cli.emulated.session import Session
 from warpsmith.cli.emulated.torch_cuda import GPU
+from warpsmith.cli.emulated.triton_lines import with_users_lines
 from warpsmith.emulator import TensorMap
 from warpsmith.errors import ArgumentError
 
@@ -36,7 +37,6 @@ _SCALARS: dict[str, Any] = {
 }
 # A cubin's attribute EIATTR_REGCOUNT: its format, code and size, a symbol, and the count.
 _REGISTER_COUNT = re.compile(rb"\x04\x2f\x08\x00..\0\0(.)\0\0\0", re.DOTALL)
-_OWN_FILE = re.compile(r'(\.file\s+1\s+)".*"')
 
 
 def tensor_behind(value: Any) -> Any:
@@ -86,23 +86,19 @@ class _Utilities:
         shape: Sequence[int],
         strides: Sequence[int],
         fill: int,
-    ) -> functools.partial[TensorMap]:
-        """A tensor map that still needs its tensor."""
+        lower: Sequence[int] = (),
+        upper: Sequence[int] = (),
+        steps: Sequence[int] = (),
+    ) -> Callable[[object], TensorMap]:
+        """Gives a tensor's map. Only an im2col map has corners and steps."""
         rank = len(shape)
-        parts = shape, [stride * itemsize for stride in strides[:-1]], box, [1] * rank
+        box = [*[1] * (rank - len(box)), *box]
+        parts = shape, [stride * itemsize for stride in strides[:-1]], box, steps or [1] * rank
         numbers = [int(number) for part in parts for number in reversed(part)]
-        return functools.partial(
-            _tensor_map, f"uint{8 * itemsize}", rank, [*numbers, 0, swizzle, 0, fill, data_type]
-        )
+        numbers += [0, swizzle, 0, fill, data_type, *reversed(lower), *reversed(upper)]
+        return lambda tensor: TensorMap.from_numbers(f"uint{8 * itemsize}", rank, tensor, *numbers)
 
-    fill_tma_descriptor_tiled = fill_tma_descriptor
-
-    def fill_tma_descriptor_im2col(self, *args: object) -> None:
-        raise NotImplementedError("warpsmith emulate does not cover Gluon's im2col descriptors")
-
-
-def _tensor_map(dtype: str, rank: int, numbers: Sequence[int], tensor: Any) -> TensorMap:
-    return TensorMap.from_numbers(dtype, rank, tensor, *numbers)
+    fill_tma_descriptor_tiled = fill_tma_descriptor_im2col = fill_tma_descriptor
 
 
 class _Launcher:
@@ -117,11 +113,8 @@ class _Launcher:
     @functools.cached_property
     def _ptx(self) -> str:
         ptx = Path(self._ptx_files[self._metadata.hash]).read_text(encoding="utf-8")
-        if not hasattr(self._src, "fn"):
-            return ptx
-        # Triton's cache may give the code of an equal kernel in another file.
-        file = self._src.fn.fn.__code__.co_filename
-        return _OWN_FILE.sub(lambda match: f'{match[1]}"{file}"', ptx, count=1)
+        has_source = hasattr(self._src, "fn")
+        return with_users_lines(ptx, self._src.fn.fn.__code__.co_filename if has_source else "")
 
     def __call__(self, x: int, y: int, z: int, stream: int, function: Any, *rest: Any) -> None:
         _, description, enter_hook, exit_hook, *args = rest

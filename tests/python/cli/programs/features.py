@@ -1,6 +1,7 @@
 """What programs for a GPU do with torch, Triton and Warpsmith. All of it is right."""
 
 import copy
+import io
 import threading
 
 import pytest
@@ -10,6 +11,8 @@ import triton.language as tl
 from torch.utils.checkpoint import checkpoint
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
+from triton.experimental.gluon.nvidia import hopper
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import warpsmith as ws
@@ -54,6 +57,8 @@ def test_ways_to_name_the_gpu():
     made = [host.to(0), host.to("cuda:0", torch.half), torch.as_tensor(host.numpy(), device="cuda")]
     made += [host.type_as(made[0]), torch.rand(2, device="cuda", generator=generator)]
     made += [host.pin_memory().cuda(non_blocking=True), copy.deepcopy(made[0])]
+    torch.save(host, file := io.BytesIO())
+    made += [torch.load(io.BytesIO(file.getvalue()), map_location="cuda")]
     with torch.device("cuda"), torch.cuda.stream(torch.cuda.Stream()):
         made += [torch.ones(2), torch.nn.Linear(2, 2).weight]
     assert all(x.is_cuda for x in made) and not torch.ones(2).is_cuda
@@ -131,6 +136,30 @@ def test_gluon():
     out = torch.empty(128, dtype=torch.int32, device="cuda")
     count[(1,)](out)
     assert out.tolist() == list(range(128))
+
+
+@gluon.jit
+def copy_pixels(images, out):
+    tile = gl.allocate_shared_memory(images.dtype, images.block_shape, images.layout)
+    landed = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
+    mbarrier.init(landed, count=1)
+    mbarrier.expect(landed, images.block_type.nbytes)
+    tma.async_load_im2col(images, [0, -1, 0, 0], [0, 0], landed, tile)
+    mbarrier.wait(landed, 0)
+    tma.async_store(out, [0, 0], tile)
+    tma.store_wait(0)
+
+
+@pytest.mark.skipif(not hasattr(hopper, "TensorDescriptorIm2Col"), reason="not in this Triton")
+def test_gluon_im2col_descriptors():
+    x, out = torch.randn(1, 4, 4, 32, device="cuda"), torch.empty(16, 32, device="cuda")
+    layout = gl.NVMMASharedLayout(128, 32, rank=2)
+    corners = {"pixel_box_lower_corner": [-1, 0], "pixel_box_upper_corner": [-1, 0]}
+    images = hopper.TensorDescriptorIm2Col.from_tensor(
+        x, [16, 32], layout, element_strides=[1] * 4, **corners
+    )
+    copy_pixels[(1,)](images, hopper.TensorDescriptor.from_tensor(out, [16, 32], layout))
+    assert not out[:4].any() and torch.equal(out[4:], x.view(16, 32)[:12])
 
 
 def test_autotuning_applies_the_kernel_once():

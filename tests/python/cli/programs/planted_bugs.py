@@ -38,10 +38,14 @@ def before_the_start(x, out, n):
 
 
 @triton.jit
+def load_tile(matrix, rows, columns, stride):
+    return tl.load(matrix + rows * stride + columns)  # out_of_bounds `x`
+
+
+@triton.jit
 def wrong_stride(x, out, n):
     rows, columns = tl.arange(0, 4)[:, None], tl.arange(0, 16)[None, :]
-    tile = tl.load(x + rows * n + columns)  # out_of_bounds `x`
-    tl.store(out + rows * 16 + columns, tile)
+    tl.store(out + rows * 16 + columns, load_tile(x, rows, columns, n))
 
 
 @triton.jit
