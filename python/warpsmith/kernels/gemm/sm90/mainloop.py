@@ -22,6 +22,10 @@ def cache_policy(evict_first: Expr) -> Expr:
     return T.bind(T.Select(evict_first, first, unchanged))
 
 
+def _uniform(value: Int) -> Int:
+    return value if T.is_static(value) else T.cuda.__shfl_sync(-1, value, 0)
+
+
 class Load(NamedTuple):
     """How a CTA loads its tiles of an operand."""
 
@@ -77,7 +81,7 @@ class Mainloop:
         """
         for k_tile in range(k_tiles, unroll=False):
             with self.stages.acquire() as stage:
-                self._issue(acc, stage.index, 0, k_tile > 0)
+                self._issue(acc, stage.index, self.left(), k_tile > 0)
                 T.wgmma_wait(1)
             if meanwhile is not None:
                 meanwhile(k_tile, k_tiles)
@@ -95,6 +99,8 @@ class Mainloop:
         """
         rows, width = T.meta_var((acc.shape[0], acc.shape[1] // parts))
         partial = wgmma_accumulator(rows, width)
+        # Without the shuffle, the assembler works this out again just before each K-tile's MMAs.
+        left: T.let = _uniform(self.left() // 8) * 8
         Tx.wg.zero(acc)
         following: T.int32 = self.stages.wait()
         if scales is not None:
@@ -105,7 +111,7 @@ class Mainloop:
             if scales is not None:
                 factors.multiply()
             for part in T.static(range(parts)):
-                self._issue(partial, stage, part * width, False)
+                self._issue(partial, stage, left + part * width, False)
                 # The other warpgroup's MMAs last barely longer than this one's additions, and hide
                 # nothing else. So the wait for the next stage comes while this one's own MMAs run,
                 # which gains 6%. A loop that ends with the MMAs, and not the additions, loses 20%.
@@ -127,12 +133,12 @@ class Mainloop:
                 for i in T.unroll(width // 2):
                     T.cuda.wgmma.noop_barrier(acc.local()[part * (width // 2) + i])
 
-    def _issue(self, acc: Tile, stage: Int, column: int, accumulate: Bool) -> None:
+    def _issue(self, acc: Tile, stage: Int, column: Int, accumulate: Bool) -> None:
         a, b, (rows, columns) = self.a, self.b, extents(acc)
         Tx.wg.gemm_async(
             acc,
             a.tile(stage, self.top, rows),
-            b.tile(stage, self.left() + column, columns),
+            b.tile(stage, column, columns),
             transA=not a.k_major,
             transB=not b.k_major,
             accum=accumulate,
