@@ -43,6 +43,26 @@ void check_writes(const plan::Plan& plan, const Arguments& arguments) {
   }
 }
 
+// It is true while an operator's `backward` runs under `create_graph=True`.
+py::handle recording_backward_variable() {
+  static const py::handle variable = PyContextVar_New("recording_backward", Py_False);
+  return variable;
+}
+
+void check_reads(const plan::Plan& plan, const Arguments& arguments) {
+  PyObject* flag = nullptr;
+  if (PyContextVar_Get(recording_backward_variable().ptr(), nullptr, &flag) != 0)
+    throw py::error_already_set();
+  if (py::reinterpret_steal<py::object>(flag).ptr() != Py_True) return;
+  for (const ArraySource& array : arguments.arrays()) {
+    if (array.protocol.framework != Framework::torch || !torch::is_tracked(array.object)) continue;
+    plan::refuse_argument(
+        plan, array.index,
+        "requires grad in a backward pass with create_graph=True, but a plain launch has no "
+        "derivative; make this kernel a custom_op with a backward function of its own");
+  }
+}
+
 void note_writes(const plan::Plan& plan, const Arguments& arguments) {
   for (const ArraySource& array : arguments.arrays()) {
     if (writes_torch(plan, array)) torch::note_write(array.object);
@@ -58,6 +78,7 @@ void emulate_call(const compiler::Module& module,
   for (const auto& [code, registers] : given) kernels.push_back({code, registers});
   Arguments arguments = read_arguments(module.plan, items_of(args), Memory::host);
   check_writes(module.plan, arguments);
+  check_reads(module.plan, arguments);
   connect_to_python(options);
   {
     const py::gil_scoped_release released;
@@ -89,6 +110,7 @@ class Launcher {
     if (ordinal >= loaded_.size() || !loaded_[ordinal]) return ordinal;
     const auto& [plan, kernels] = *loaded_[ordinal];
     check_writes(plan, arguments);
+    check_reads(plan, arguments);
     const runtime::ContextScope scope(kernels[0].gpu());
     StreamUse use(arguments);
     CallWorkspace workspace(arguments, kernels[0].gpu());
@@ -157,6 +179,7 @@ void bind_launch(py::module_& module) {
     return parse_target(arch).runs_on(parse_target(gpu).sm);
   });
   module.attr("emulation") = emulation_variable();
+  module.attr("recording_backward") = recording_backward_variable();
 }
 
 }  // namespace ws::bindings

@@ -107,6 +107,35 @@ def _call_family(name: str, args: Sequence[Any], constants: Mapping[str, Any]) -
     return _families[name].operator_for(*args, **constants)(*args)
 
 
+class _Checked(torch.library.CustomOpDef):  # type: ignore[misc, unused-ignore]
+    """Sees a call before the dispatcher, which makes a number of a tensor, and loses its graph."""
+
+    title: str
+    names: list[str]
+    scalars: list[int]
+
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        _refuse_keywords(self.title, self.names, named)
+        for index in self.scalars:
+            if index < len(args):
+                _check_number(self.title, self.names[index], args[index])
+        return super().__call__(*args, **named)
+
+
+def _refuse_keywords(title: str, names: Sequence[str], named: Mapping[str, Any]) -> None:
+    for name in named:
+        if name in names:
+            raise ArgumentError(f"{title}: pass '{name}' by position; only constants go by keyword")
+
+
+def _check_number(title: str, name: str, x: Any) -> None:
+    if isinstance(x, torch.Tensor) and gradients.tracked(title, [name], [x]):
+        raise ArgumentError(
+            f"{title}: '{name}' requires grad, but the kernel takes it as a number, which has no "
+            "gradient: declare it as a buffer of one element, or pass .detach()"
+        )
+
+
 class _Family:
     """The operators of a jit or autotuned kernel: one for each set of constants and dtypes."""
 
@@ -116,6 +145,8 @@ class _Family:
 
     def operator_for(self, *args: Any, **constants: Any) -> _Function:
         """The registered operator that this call goes to, as `torch.library.opcheck` takes it."""
+        for name, x in constants.items():
+            _check_number(self._description.name, name, x)
         symbolic = torch.SymInt, torch.SymFloat, torch.SymBool
         constants = {
             key: guard_scalar(x) if isinstance(x, symbolic) else x
@@ -136,6 +167,8 @@ class _Family:
         """Each kernel that the call may launch."""
         kernel = self._kernel
         jit = kernel if isinstance(kernel, Jit) else kernel.kernel
+        absent = [name for name, x in constants.items() if x is None]
+        _refuse_keywords(self._description.name, jit.passed_with(absent), constants)
         names = jit.passed_with(constants)
         _check_outputs(self._description, names)
         arguments = _with_outputs(self._description, names, args, constants)
@@ -221,6 +254,12 @@ def _define(
     )
     operator.register_fake(
         lambda *args: results(_with_outputs(description, names, args, constants))
+    )
+    operator.__class__ = _Checked
+    vars(operator).update(
+        title=name,
+        names=[param.name for param in inputs],
+        scalars=[index for index, x in enumerate(inputs) if x.var.type.dtype != "handle"],
     )
     _register_gradient(description, [param.name for param in inputs], constants)
     return operator  # type: ignore[no-any-return, unused-ignore]

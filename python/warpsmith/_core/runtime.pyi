@@ -192,6 +192,7 @@ class TensorMapRecipe(_Bound):
     def _encode(self, gpu: Gpu, address: int) -> bytes: ...
 
 emulation: ContextVar[Any]
+recording_backward: ContextVar[bool]
 
 def runs_on(arch: str, gpu: Gpu | str) -> bool: ...
 def describe_array(

@@ -4,6 +4,7 @@ import collections
 import functools
 import gc
 import math
+import random
 import types
 import weakref
 
@@ -210,6 +211,10 @@ def swallows(x, i, j):
         (lambda x, i, j: TABLE[i, 11], "element 11 of a dimension of 11"),
         (lambda x, i, j: np.cumsum(x), "calls cumsum"),
         (lambda x, i, j: x & 1, "parentheses"),
+        (lambda x, i, j: x * (random.random() > 0.5), "a random draw"),
+        (lambda x, i, j: x * (np.random.rand() > 0.5), "a random draw"),
+        (lambda x, i, j: add_from(TABLE, x, i, j) + RANDOM.normal(), "a random draw"),
+        (lambda x, i, j: x + np.random.default_rng().random(), "a random draw"),
         (swallows, "as a Python number"),
         (endless, "over 64"),
     ],
@@ -217,3 +222,13 @@ def swallows(x, i, j):
 def test_what_cannot_be_compiled_is_refused(function, message):
     with pytest.raises(ws.ArgumentError, match=f"'epilogue' .*{message}"):
         traced(function)
+
+
+def test_a_mask_is_no_score():
+    def causal(score, b, h, i, j):
+        return j <= i
+
+    parameters = "score, b, h, i, j"
+    for function in causal, trace(causal, "mask_mod", parameters, mask=True):
+        with pytest.raises(ws.ArgumentError, match=r"'score_mod' must .*mask"):
+            trace(function, "score_mod", parameters)

@@ -97,3 +97,38 @@ def test_a_tensor_that_is_read_gets_no_gradient_and_is_refused(apply):
         apply(X, lambda x, i, j: table[i, j])
     with torch.no_grad():
         assert torch.equal(apply(X, lambda x, i, j: table[i, j]), X)
+
+
+def test_derivatives_at_ties(apply_all):
+    zero = torch.tensor(0.0)
+    same = [
+        lambda x, i, j: torch.maximum(x, torch.zeros_like(x)) + 3 * torch.minimum(zero, x),
+        lambda x, i, j: F.relu(x) + 3 * F.hardtanh(x),
+        lambda x, i, j: x.clamp(-1, 1) + 3 * x.clamp_min(zero) + 9 * x.clamp_max(0),
+        lambda x, i, j: torch.fmax(x, zero) + 3 * torch.fmin(zero, x),
+    ]
+    pairs = [
+        *zip(same, same, strict=True),
+        (lambda x, i, j: T.max(x, 0.0) + 3 * T.min(0.0, x), same[0]),
+        (lambda x, i, j: np.maximum(x, 0) + 3 * np.minimum(0, x), same[0]),
+        (lambda x, i, j: T.Select(x <= 0, 0.0, x), lambda x, i, j: F.relu(x)),
+    ]
+    x = (J - 5.0).requires_grad_()
+    expected = [torch.autograd.grad(f(x, I, J).sum(), x)[0] for _, f in pairs]
+    results = apply_all(x.detach().numpy(), [f for f, _ in pairs], derivatives=True)
+    np.testing.assert_array_equal(results, torch.stack(expected))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i, j: x * (torch.rand(()) > 0.5),
+        lambda x, i, j: x + torch.empty(()).normal_(),
+        lambda x, i, j: x * F.dropout(GAIN),
+    ],
+)
+def test_a_random_draw_is_refused(apply, function):
+    for run in apply, torch.compile(apply, backend="eager"):
+        with pytest.raises(ws.ArgumentError, match="a random draw"):
+            run(X, function)
+    torch.compiler.reset()

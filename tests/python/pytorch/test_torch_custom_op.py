@@ -1,5 +1,7 @@
 """Users' kernels as operators: with outputs, gradients, constants and several launches."""
 
+import functools
+
 import pytest
 
 import warpsmith as ws
@@ -108,3 +110,33 @@ def test_a_wrong_description_is_refused():
         custom_op(kernel, outputs={"X": torch.empty_like}, backward=power_backward)
     with pytest.raises(ws.ArgumentError, match="takes the arguments X, gain"):
         power_op(torch.ones(2), exponent=3)
+
+
+def test_a_number_that_requires_grad_is_refused(place):
+    kernel = power.specialize(dtype="float32", exponent=3)
+    plain = custom_op(kernel, outputs={"Y": lambda x, gain: torch.empty_like(x)})
+    x, gain = torch.randn(7, device=place), torch.tensor(2.0, requires_grad=True)
+    for run in plain, functools.partial(power_op, exponent=3):
+        with pytest.raises(ws.ArgumentError, match="'gain' requires grad"):
+            run(x, gain)
+        with pytest.raises(ws.ArgumentError, match="pass 'gain' by position"):
+            run(x, gain=2.0)
+        torch.testing.assert_close(run(x, gain.detach()), 2 * x**3)
+        torch.testing.assert_close(compiled(lambda x, run=run: run(x, 2.0))(x), 2 * x**3)
+    with pytest.raises(ws.ArgumentError, match="'exponent' requires grad"):
+        power_op(x, 1.0, exponent=gain)
+
+
+def test_a_second_derivative_is_right_or_refused(place):
+    def plain_backward(grads, outputs, x, gain, exponent):
+        slope = torch.empty_like(x)
+        power(x, slope, gain * exponent, exponent=exponent - 1)
+        return grads[0] * slope, None
+
+    x = torch.randn(7, device=place, requires_grad=True)
+    (first,) = torch.autograd.grad(power_op(x, 1.0, exponent=3).sum(), x, create_graph=True)
+    torch.testing.assert_close(*torch.autograd.grad(first.sum(), x), 6 * x)
+    y = custom_op(power, outputs=LIKE_X, backward=plain_backward)(x, 1.0, exponent=3).sum()
+    with pytest.raises(ws.ArgumentError, match="create_graph=True"):
+        torch.autograd.grad(y, x, create_graph=True)
+    torch.testing.assert_close(*torch.autograd.grad(y, x), 3 * x**2)

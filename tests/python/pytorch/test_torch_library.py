@@ -5,6 +5,7 @@ import io
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import warpsmith as ws
@@ -244,3 +245,65 @@ def test_the_backward_pass_of_an_emulated_call_is_emulated():
         y = kernels.transpose(x)
     y.backward(y.detach())
     assert torch.equal(x.grad, x)
+
+
+def test_a_number_may_not_be_a_tensor(place):
+    x, number = random(place, 1, 1, 8, 64), torch.tensor(2.0, device=place, requires_grad=True)
+    for name in "scale", "softcap":
+        with pytest.raises(ws.ArgumentError, match=f"'{name}' must be"):
+            kernels.attention(x, x, x, **{name: number})
+    with pytest.raises(ws.ArgumentError, match="'eps' must be a number"):
+        kernels.rms_norm(x, x[0, 0, 0], number)
+    with pytest.raises(ws.ArgumentError, match="'scale_a' requires grad"):
+        kernels.matmul(x.detach(), x.detach().mT, scale_a=number).sum().backward()
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, functools.partial(torch.compile, backend="aot_eager")]
+)
+def test_numpys_arrays_may_change_before_the_backward_pass(wrap):
+    gains, bias = np.ones(8, "float32"), np.ones(8, "float32")
+    a, b = torch.ones(8, 16).bfloat16().requires_grad_(), torch.ones(16, 8).bfloat16()
+    functions = [
+        lambda a: kernels.matmul(a, b, epilogue=lambda x, i, j: x * gains[j]),
+        lambda a: kernels.matmul(a, b, bias=bias, epilogue=lambda x, i, j: x.relu()),
+    ]
+    with ws.emulating("sm_90a"):
+        results = [wrap(f)(a).sum() for f in functions]
+        gains[:], bias[:] = 2, -100
+        for result in results:
+            assert (torch.autograd.grad(result, a)[0] == 8).all()
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("size, gain", [(1e-3, 1e5), (1e3, 1e-8)])
+@pytest.mark.parametrize("way", ["out", "epilogue", "grouped"])
+def test_float16_gradients_that_fit_are_right(place, way, size, gain):
+    a, b = ((torch.rand(16, 16, device=place) * size).half().requires_grad_() for _ in "ab")
+    out, grad = torch.empty(16, 16, device=place), torch.rand(16, 16, device=place).half()
+    if way == "epilogue":
+        gains = torch.tensor(gain, device=place)
+        y = kernels.matmul(a, b, epilogue=lambda x, i, j: x * gains)
+    elif way == "out":
+        y = kernels.matmul(a, b, out) * gain
+    else:
+        ends = torch.tensor([16], dtype=torch.int32, device=place)
+        y = kernels.grouped_matmul(a, b[None], ends, out) * gain
+    expected = grad.double() @ b.double().T * gain, a.double().T @ grad.double() * gain
+    for ours, exact in zip(torch.autograd.grad(y, (a, b), grad), expected, strict=True):
+        torch.testing.assert_close(ours.double(), exact, rtol=5e-3, atol=0)
+
+
+def test_a_float16_bias_sums_a_gradient_that_it_cannot_hold(place):
+    a, bias = torch.ones(2, 16, device=place).half(), torch.zeros(2, device=place).half()
+    y = kernels.matmul(a, a.T, torch.empty(2, 2, device=place), bias=bias.requires_grad_())
+    y.backward(torch.tensor([[1e5, 1], [8 - 1e5, 2]], device=place))
+    assert bias.grad.tolist() == [8, 3]
+
+
+def test_precompile_follows_autocast(place, monkeypatch):
+    x, w = torch.randn(4, 16, device=place), torch.randn(16, 24, device=place)
+    with torch.autocast(place, torch.bfloat16):
+        assert kernels.precompile(w, x, max_rows=4) == 1
+        monkeypatch.setattr(ws.executable, "compile", None)
+        assert_near(kernels.matmul(x, w), x.double() @ w.double(), 1e-2)

@@ -24,8 +24,31 @@ def product_gradients(
     return grad_a, grad_b
 
 
+def in_range(multiply: Callable[..., Any], shape_of: Callable[[Any, Any], Any]) -> Multiply:
+    """`multiply(left, right, out=)` for a float16 matrix and a float32 gradient, in either order.
+
+    Each row of a gradient on the left, or column of one on the right, is brought into float16's
+    range by a power of two. The float32 result, of `shape_of(left, right)`, is scaled back.
+    """
+
+    def scaled(left: Any, right: Any) -> Any:
+        is_left, shape = left.element_size() == 4, shape_of(left, right)
+        grad = left if is_left else right
+        if grad.numel() == 0:
+            return multiply(left.half(), right.half())
+        largest = grad.detach().abs().nan_to_num(0, 0).amax(-1 if is_left else -2, keepdim=True)
+        if largest.ndim > len(shape):  # Groups, which share the result's columns.
+            largest = largest.amax(0)
+        scale = (largest.log2().floor() - 14).clamp(min=-126).exp2()
+        narrow = (grad / scale).half()
+        operands = (narrow, right) if is_left else (left, narrow)
+        return multiply(*operands, out=grad.new_empty(shape)) * scale
+
+    return scaled
+
+
 def laid_out_like(x: Any, multiply: Multiply, left: Any, right: Any) -> Any:
     """`left @ right`. Autograd would copy the gradient of `weight.T` if it were row-major."""
     if x.stride(-2) == 1 and x.stride(-1) != 1:
-        return multiply(right.mT, left.mT).mT.sum_to_size(x.shape)
-    return multiply(left, right).sum_to_size(x.shape)
+        return multiply(right.mT, left.mT).mT.sum_to_size(x.shape).to(x.dtype)
+    return multiply(left, right).sum_to_size(x.shape).to(x.dtype)

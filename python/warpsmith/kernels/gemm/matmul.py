@@ -20,7 +20,7 @@ from warpsmith.kernels.gemm.fusion import (
     check_scale,
     declare_fusion,
 )
-from warpsmith.kernels.gemm.gradients import product_gradients
+from warpsmith.kernels.gemm.gradients import Multiply, in_range, product_gradients
 from warpsmith.kernels.gemm.operands import (
     FLOAT8,
     OUT_DTYPES,
@@ -201,18 +201,35 @@ class Matmul(Op[MatmulConfig]):
 
         An epilogue's derivative comes from computing the product again.
         """
+        import torch
+
         grad, grad_a, grad_b, grad_bias = grads[0], None, None, None
+        # float16 may hold neither a wider gradient nor a derivative, though it holds the answer.
+        is_wide = a.dtype == torch.float16 and (self.epilogue is not None or grad.dtype != a.dtype)
+        grad = grad.float() if is_wide else grad
         if self.epilogue is not None:
             options = self.fast_accumulation, self.epilogue.derivative(), self.batch_invariant
-            grad = grad * run(Matmul, options, a, b, alpha, scale_a, scale_b, bias, emulate=emulate)
+            operands = a, b, alpha, scale_a, scale_b, bias
+            slopes = grad.new_empty(grad.shape) if is_wide else None
+            grad = grad * run(Matmul, options, *operands, out=slopes, emulate=emulate)
         if needed[5]:
             columns = grad.unsqueeze(-1) if b.ndim == 1 else grad
-            grad_bias = columns[None].flatten(0, -2).sum(0, dtype=bias.dtype).view_as(bias)
+            grad_bias = (
+                columns[None]
+                .flatten(0, -2)
+                .sum(0, dtype=torch.float32)
+                .to(bias.dtype)
+                .view_as(bias)
+            )
         if a.element_size() == 2 and scale_a is None and scale_b is None:
-            multiply = functools.partial(
+            multiply: Multiply = functools.partial(
                 matmul, emulate=emulate, scale_a=alpha, batch_invariant=self.batch_invariant
             )
-            grad_a, grad_b = product_gradients(multiply, grad.to(a.dtype), a, b, *needed[:2])
+            if is_wide:
+                multiply = in_range(multiply, lambda x, y: result_shape(x.shape, y.shape))
+            else:
+                grad = grad.to(a.dtype)
+            grad_a, grad_b = product_gradients(multiply, grad, a, b, *needed[:2])
         return grad_a, grad_b, None, None, None, grad_bias
 
 

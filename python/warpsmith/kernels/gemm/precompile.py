@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -41,10 +42,15 @@ def precompile(
     if emulate is None and (block := emulation.get()) is not None:
         emulate = block.arch
 
+    lowered = {each.name: each for each in Matmul.operands if each.autocast and out is None}
+
     def info(x: Any, name: str) -> Any:
         if x is None or isinstance(x, ArrayInfo):
             return x
-        x = x.detach() if getattr(x, "requires_grad", False) else x
+        if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor):
+            from warpsmith.ops.pytorch.calls import autocast
+
+            x = autocast(lowered[name], x.detach()) if name in lowered else x.detach()
         return describe(x, name, on_host=emulate is not None)
 
     runner = runner_for(Matmul, call_options(fast_accumulation, epilogue, batch_invariant))

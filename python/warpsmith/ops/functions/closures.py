@@ -54,11 +54,20 @@ class Follower:
             return lambda *args, **named: self.recording.call(name, args, named)
         if isinstance(value, Inline):
             value = vars(value)["__wrapped__"]
-        if _is_left_alone(value):
+        if self.is_left_alone(value):
             return value
         if id(value) not in self._proxies:
             self._proxies[id(value)] = _Proxy(self, value)
         return self._proxies[id(value)]
+
+    def is_left_alone(self, value: Any) -> bool:
+        """torch and NumPy take stand-ins, and other libraries' classes hold no arrays."""
+        if isinstance(value, type):
+            return not reach.is_users_class(value)
+        if isinstance(value, types.ModuleType):
+            return value.__name__.partition(".")[0] in ("torch", "numpy")
+        torch = sys.modules.get("torch")
+        return torch is not None and isinstance(value, torch.dtype | torch.device)
 
     def callable(self, value: Any) -> Callable[..., Any]:
         """What calling the proxy of `value` calls."""
@@ -98,16 +107,6 @@ class Follower:
             return types.CellType(self(cell.cell_contents))
         except ValueError:  # It is not bound yet.
             return cell
-
-
-def _is_left_alone(value: Any) -> bool:
-    """torch and NumPy take stand-ins, and other libraries' classes hold no arrays."""
-    if isinstance(value, type):
-        return not reach.is_users_class(value)
-    if isinstance(value, types.ModuleType):
-        return value.__name__.partition(".")[0] in ("torch", "numpy")
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.dtype | torch.device)
 
 
 class _DType:

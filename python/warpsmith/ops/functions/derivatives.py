@@ -11,20 +11,15 @@ from warpsmith.ops.functions.values import Recording, Step, Value
 
 
 def _larger(a: Value, b: Value) -> tuple[Any, Any]:
-    """The shares of the operands of a maximum. A constant takes none, as in clamp and relu."""
-    steps = a.recording.steps
-    if steps[a.position][0] == "constant":
-        return 0, b > a
-    if steps[b.position][0] == "constant":
-        return a >= b, 0
+    """The shares of the operands of a maximum, which are halves at a tie."""
     share = (a > b) + 0.5 * (a == b)
     return share, 1 - share
 
 
-def _smaller(a: Value, b: Value) -> tuple[Any, Any]:
-    if a.recording.steps[b.position][0] == "constant":
-        return a <= b, 0
-    return _larger(b, a)
+def _chosen(y: Value, a: Value, b: Value) -> tuple[Any, Any]:
+    """The same for an extreme `y` that prefers a number to a NaN."""
+    share = (y == a) - 0.5 * (a == b)
+    return share, 1 - share
 
 
 # The partial derivatives of each step, from its result `y` and its inputs.
@@ -37,7 +32,11 @@ _PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
     "fmod": lambda y, a, b: (1, -(a / b).trunc()),
     "power": lambda y, a, b: (b * a ** (b - 1), where(y.recording, a == 0, 0, y * a.log())),
     "maximum": lambda y, a, b: _larger(a, b),
-    "minimum": lambda y, a, b: _smaller(a, b),
+    "minimum": lambda y, a, b: _larger(b, a),
+    "maximum_number": _chosen,
+    "minimum_number": _chosen,
+    "clamp_min": lambda y, a, b: (a >= b, a < b),
+    "clamp_max": lambda y, a, b: (a <= b, a > b),
     "fmax": lambda y, a, b: (y == a, y != a),
     "fmin": lambda y, a, b: (y == a, y != a),
     "atan2": lambda y, a, b: (b / (a * a + b * b), -a / (a * a + b * b)),

@@ -95,8 +95,13 @@ def _power(r: Recording, x: Any, exponent: Any) -> Any:
 
 
 def _clamp(r: Recording, x: Any, min: Any = None, max: Any = None) -> Any:
-    x = _value(r, x) if min is None else r.apply("maximum", [x, min])
-    return x if max is None else r.apply("minimum", [x, max])
+    x = _value(r, x) if min is None else r.apply("clamp_min", [x, min])
+    return x if max is None else r.apply("clamp_max", [x, max])
+
+
+def _hardtanh(r: Recording, x: Any, min_val: Any = -1, max_val: Any = 1, inplace: Any = 0) -> Value:
+    """At a tie, a clamp's gradient goes to its first operand. Here, as in relu, that is a bound."""
+    return r.apply("clamp_max", [max_val, r.apply("clamp_min", [min_val, x])])
 
 
 def _gelu(r: Recording, x: Any, approximate: str = "none") -> Any:
@@ -160,8 +165,8 @@ _SYNONYMS = {
     "logical_and": "And",
     "logical_or": "Or",
     "logical_not": "Not",
-    "maximum": "max clamp_min",
-    "minimum": "min clamp_max",
+    "maximum": "max",
+    "minimum": "min",
     "clamp": "clip",
     "round": "rint nearbyint",
     "sigmoid": "expit special_expit",
@@ -180,7 +185,8 @@ SPELLINGS.update(
         **{op: _step(op, "float32", 2 if op in ("atan2", "copysign") else 1) for op in OF_FLOATS},
         **{op: _rounding(op) for op in ROUNDINGS},
         **{op: _step(op, "bool", 2) for op in (*COMPARISONS, "add", "multiply")},
-        **{op: _step(op, "bool", 2) for op in ("maximum", "minimum")},
+        **{op: _step(op, "bool", 2) for op in ("maximum", "minimum", "clamp_min", "clamp_max")},
+        **{op: _step(op, "int32", 2) for op in ("maximum_number", "minimum_number")},
         **{op: _step(op, "bool", 2) for op in ("bitwise_and", "bitwise_or", "bitwise_xor")},
         **{op: _step(op, "int32", 2) for op in ("subtract", "floor_divide", "remainder", "fmod")},
         **{op: _step(op, "int32", 2) for op in ("left_shift", "right_shift", "fmax", "fmin")},
@@ -200,9 +206,9 @@ SPELLINGS.update(
         "leaky_relu": _leaky_relu,
         "expm1": _expm1,
         "getitem": lambda r, x, key: (x if isinstance(x, Indexed) else Indexed(r, x, ()))[key],
-        "relu": lambda r, x, inplace=False: r.apply("maximum", [0, x]),
+        "relu": lambda r, x, inplace=False: r.apply("clamp_min", [0, x]),
         "silu": lambda r, x, inplace=False: _float(r, x) * _float(r, x).sigmoid(),
-        "hardtanh": lambda r, x, min_val=-1, max_val=1, inplace=0: _clamp(r, x, min_val, max_val),
+        "hardtanh": _hardtanh,
         "square": lambda r, x: _power(r, x, 2),
         "reciprocal": lambda r, x: _divide(r, 1, x),
         "exp10": lambda r, x: _power(r, 10, x),
@@ -239,7 +245,7 @@ SPELLINGS.update({f"r{name}": SPELLINGS[name] for name in ("add", "mul", "or", "
 
 # Each function of T, with its name here. T's max and min prefer a number to a NaN.
 T_FUNCTIONS = [
-    (f"f{name}" if name in ("max", "min") else name, function)
+    (f"{name}imum_number" if name in ("max", "min") else name, function)
     for name, function in vars(core_language).items()
     if callable(function) and not name.startswith("_")
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import sys
@@ -9,13 +10,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from warpsmith.errors import ArgumentError
+from warpsmith.ops.functions import draws
 from warpsmith.ops.functions.closures import Follower
 from warpsmith.ops.functions.derivatives import differentiate
 from warpsmith.ops.functions.spellings import where
 from warpsmith.ops.functions.values import Recording, Step, Value, dtype_name
 
 _MAX_PATHS = 64
+_MAX_REMEMBERED = 4096
 _FLOAT_PARAMETERS = ("score", "x")
+
+_without_draws: set[tuple[Any, tuple[Step, ...]]] = set()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +54,11 @@ def trace(
     `parameters` is like "score, b, h, i, j". Those called `score` or `x` are float32, and the
     others int32. The result is a float32, or a bool if the function is a `mask`.
     """
-    if function is None or isinstance(function, Traced):
+    if function is None:
+        return None
+    if isinstance(function, Traced):
+        if (function.steps[-1][1] == "bool") != mask:
+            raise ArgumentError(f"'{name}' must be traced with mask={mask}")
         return function
     if not callable(function):
         raise ArgumentError(
@@ -72,6 +81,23 @@ def _hidden_from_dynamo() -> Callable[..., Traced]:
 
 
 def _trace_eagerly(function: Callable[..., Any], name: str, parameters: str, mask: bool) -> Traced:
+    with draws.refusing_torchs(name):
+        traced = _find_steps(function, name, parameters, mask)
+    # It takes another run to find other draws, so that is made only for steps that are new.
+    key = getattr(function, "__code__", type(function)), traced.steps
+    if key not in _without_draws:
+        finder = draws.Finder(Recording(name))
+        with contextlib.suppress(Exception):
+            _record(finder.recording, finder(function), parameters, mask)
+        if finder.found:
+            raise ArgumentError(f"'{name}' {draws.complaint(finder.found)}")
+        if len(_without_draws) >= _MAX_REMEMBERED:
+            _without_draws.clear()
+        _without_draws.add(key)
+    return traced
+
+
+def _find_steps(function: Callable[..., Any], name: str, parameters: str, mask: bool) -> Traced:
     plain = None
     try:
         plain = _record(Recording(name), function, parameters, mask)
@@ -116,7 +142,7 @@ def _record(
         conditions = recording.conditions
         if paths[0] > _MAX_PATHS:
             recording.refuse(f"has over {_MAX_PATHS} ways through it: use where(), & and |")
-        result = _result(recording, returned, mask)
+        result = _result(recording, returned, mask, parameters.startswith("score"))
         for k in reversed(range(len(choices), len(conditions))):
             taken = explore([*choices, *[False] * (k - len(choices)), True])
             result = where(recording, conditions[k], taken, result)
@@ -125,12 +151,14 @@ def _record(
     return explore([])
 
 
-def _result(recording: Recording, returned: Any, mask: bool) -> Value:
+def _result(recording: Recording, returned: Any, mask: bool, is_score: bool) -> Value:
     if returned is None or isinstance(returned, (tuple, list)):
         recording.refuse(f"must return one value, not {type(returned).__name__}")
     result = recording.promoted([returned])[0]
     if mask and result.kind[0] == "f":
         recording.refuse(f"must return a bool, not a {result.kind}")
+    if is_score and not mask and result.kind == "bool":
+        recording.refuse("must return a score, not a bool: pass a mask as 'mask_mod'")
     return recording.converted(result, "bool" if mask else "float32")
 
 

@@ -16,6 +16,7 @@ from torch._dynamo.utils import _disable_side_effect_safety_checks_for_current_s
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from warpsmith.builder.intrinsics import call_intrinsic
+from warpsmith.ops.functions import draws
 from warpsmith.ops.functions.spellings import T_FUNCTIONS
 from warpsmith.ops.functions.values import (
     SPELLINGS,
@@ -78,6 +79,8 @@ class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused
             if name in _AUGMENTED:
                 self.changed.append(_origin(args[0])[0])
             return result
+        if draw := draws.torch_draw(function):
+            self.recording.refuse(draws.complaint(draw))
         return function(*args, **named)
 
 

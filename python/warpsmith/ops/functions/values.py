@@ -26,6 +26,8 @@ _OF_BOOLS = {
     "multiply": "bitwise_and",
     "maximum": "bitwise_or",
     "minimum": "bitwise_and",
+    "clamp_min": "bitwise_or",
+    "clamp_max": "bitwise_and",
 }
 _FOLLOW_HELP = (
     "Only a tensor can be indexed with one, and a NumPy or CuPy array must be reached from the "

@@ -10,7 +10,7 @@ import torch
 from warpsmith.ops.functions.traced import tensors_of
 from warpsmith.ops.functions.values import constant_when_compiling
 from warpsmith.ops.op import Op
-from warpsmith.ops.pytorch.calls import call_by_name
+from warpsmith.ops.pytorch.calls import call_by_name, lasting
 from warpsmith.ops.pytorch.operators import Operator, as_literals
 
 torch.compiler.allow_in_graph(call_by_name)
@@ -29,5 +29,5 @@ def call(
     emulate: str | None,
 ) -> Any:
     """`ws.ops.run`, while Dynamo reads it."""
-    captured = tensors_of(options)
+    operands, captured = lasting(operands, tensors_of(options))
     return call_by_name(_register(kind), as_literals(options), operands, captured, out, emulate)

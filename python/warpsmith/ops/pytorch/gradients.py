@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from warpsmith._core.runtime import emulation
+from warpsmith._core.runtime import emulation, recording_backward
 from warpsmith.errors import ArgumentError
 from warpsmith.runtime.emulating import emulating
 
@@ -81,8 +81,12 @@ class Recorded(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
         grads = tuple(None if grad is None else _dense(grad, rule.permuted_heads) for grad in grads)
         # The backward pass of an emulated call is emulated, also after the block has ended.
         block = emulating(**ctx.emulation._asdict()) if ctx.emulation else contextlib.nullcontext()
-        with block, torch._C._DisableAutocast():
-            results = rule.backward(grads, saved[ctx.count :], inputs, needed)
+        token = recording_backward.set(torch.is_grad_enabled())
+        try:
+            with block, torch._C._DisableAutocast():
+                results = rule.backward(grads, saved[ctx.count :], inputs, needed)
+        finally:
+            recording_backward.reset(token)
         results = [results] if isinstance(results, torch.Tensor) else list(results)
         if len(results) != len(rule.names):
             raise ArgumentError(

@@ -22,6 +22,18 @@ _library = torch.library.Library("warpsmith", "FRAGMENT")
 _registered: dict[type[Op[Any]], Operator] = {}
 
 
+def _copy(x: torch.Tensor) -> torch.Tensor:
+    """What a broadcast view repeats is copied once."""
+    distinct = tuple(slice(None if stride else 1) for stride in x.stride())
+    return x[distinct].clone().expand(x.shape)
+
+
+# A compiler would drop a plain clone, or put it off until the backward pass.
+_library.define("snapshot(Tensor x) -> Tensor", tags=(torch.Tag.needs_exact_strides,))
+_library.impl("snapshot", _copy, "CompositeExplicitAutograd")
+snapshot = torch.ops.warpsmith.snapshot.default
+
+
 def as_literals(options: Sequence[Any]) -> list[Any]:
     """The options, in a form that can stand in a graph."""
     return [

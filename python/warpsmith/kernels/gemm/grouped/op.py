@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from warpsmith import PrimFunc, T
 from warpsmith.errors import ArgumentError
-from warpsmith.kernels.gemm.gradients import laid_out_like
+from warpsmith.kernels.gemm.gradients import Multiply, in_range, laid_out_like
 from warpsmith.kernels.gemm.grouped.gather import gathered
 from warpsmith.kernels.gemm.grouped.kernel import GroupedArgs, grouped_gemm
 from warpsmith.kernels.gemm.grouped.tiling import MOST_ROWS_TO_GATHER, ranked_tilings
@@ -166,13 +167,20 @@ class GroupedMatmul(Op[GroupedConfig]):
         emulate: str | None = None,
     ) -> tuple[Any, ...]:
         """The gradients of `a` and `b`, which are torch tensors. There are none for fp8."""
+        import torch
+
         if a.element_size() == 1:
             return (None,) * len(self.operands)
 
-        def multiply(x: Any, y: Any) -> Any:
-            return grouped_matmul(x, y, offsets, emulate=emulate)
+        def shape_of(x: Any, y: Any) -> tuple[int, ...]:
+            return (*(offsets.shape if y.ndim == 2 else ()), x.shape[0], y.shape[-1])
 
-        grad, da, db = grads[0].to(a.dtype), None, None
+        multiply: Multiply = functools.partial(grouped_matmul, offsets=offsets, emulate=emulate)
+        grad, da, db = grads[0], None, None
+        if a.dtype == torch.float16 and grad.dtype != a.dtype:
+            grad, multiply = grad.float(), in_range(multiply, shape_of)
+        else:
+            grad = grad.to(a.dtype)
         if b.dim() == 2:
             da = multiply(b, grad.mT).mT if needed[0] else None
             db = multiply(a.mT, grad) if needed[1] else None
