@@ -14,9 +14,11 @@ bool are_close(Warp& warp, int lane, const Instruction& rounding, const FloatTyp
   size_t size = bits_of(type.storage) / type.count / 8;
   // A sum that cancels keeps the errors of its terms.
   double terms = 0;
-  if (rounding.mnemonic == "add" && type.count == 1) {
+  if (rounding.mnemonic == "add") {
     for (const Instruction::Read& read : rounding.reads) {
-      terms = std::max(terms, std::fabs(type.read(warp[read.slot][lane], 0)));
+      for (int part = 0; part < static_cast<int>(type.count); ++part) {
+        terms = std::max(terms, std::fabs(type.read(warp[read.slot][lane], part)));
+      }
     }
   }
   // A 16-bit result has mostly been summed in 32 bits, and rounded once.

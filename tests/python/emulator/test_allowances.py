@@ -4,6 +4,7 @@ import functools
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import warpsmith as ws
@@ -63,3 +64,29 @@ def test_what_goes_wrong_on_a_gpu_is_an_error_by_default(stress, seed):
     with pytest.raises(ws.EmulationError) as caught:
         emulate(stress, True, seed=seed)
     assert caught.value.kind in ("race", "async_hazard")
+
+
+def test_packed_sums_that_cancel_may_differ_by_the_rounding_of_their_terms():
+    ptx = """
+    .version 8.7
+    .target sm_100a
+    .address_size 64
+    .entry sums(.param .u64 terms) {
+      .shared .align 8 .b64 total;
+      .reg .b32 %lane;
+      .reg .b64 %at, %a, %b, %sum;
+      ld.param.u64 %at, [terms];
+      mov.u32 %lane, %tid.x;
+      mad.wide.u32 %at, %lane, 16, %at;
+      ld.global.v2.b64 {%a, %b}, [%at];
+      add.f32x2 %sum, %a, %b;
+      st.shared.b64 [total], %sum;
+    }"""
+
+    def launch(gap):
+        terms = np.array([[0, 1, 0, -1], [0, 1 + gap, 0, -1]], "float32")
+        ws.emulator.launch(ptx, "sums", [terms], block=(2,))
+
+    launch(2**-23)
+    with pytest.raises(ws.EmulationError, match="race"):
+        launch(2**-10)
