@@ -80,6 +80,7 @@ class _Placement(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unuse
         if name in ("device", "is_cuda", "is_cpu", "get_device", "data_ptr") and args:
             return self._answer(name, args[0]) if _is_on_gpu(args[0]) else func(*args)
         args, kwargs = list(args), dict(kwargs or {})
+        given = [x for x in tree_leaves((args, kwargs)) if isinstance(x, _Tensor)]
         if func is _Tensor.pin_memory:
             return args[0].clone()
         if func in (_Tensor.record_stream, _Tensor.is_pinned):
@@ -88,6 +89,10 @@ class _Placement(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unuse
             device = "cpu" if func is _Tensor.cpu else [*args, kwargs.get("device")][1] or GPU
             func, args, kwargs = _Tensor.to, args[:1], {**kwargs, "device": device}
         kwargs.pop("pin_memory", None)
+        if name in ("mm", "bmm", "addmm", "baddbmm"):  # Only CUDA's take a dtype for the result.
+            is_last = bool(args) and isinstance(args[-1], torch.dtype)
+            if dtype := args.pop() if is_last else kwargs.pop("out_dtype", None):
+                func, args = torch.autocast("cpu", enabled=False)(func), [x.to(dtype) for x in args]
         # Torch applies the default device in a mode below this one.
         if kwargs.get("device") is None and func in _device._device_constructors():
             kwargs["device"] = _device.CURRENT_DEVICE
@@ -102,7 +107,6 @@ class _Placement(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unuse
             elif isinstance(args[1], str | int | torch.device):
                 to_gpu = _names_gpu(args[1])
                 args[1] = "cpu" if to_gpu else args[1]
-        given = [x for x in tree_leaves((args, kwargs)) if isinstance(x, _Tensor)]
         result = func(*args, **kwargs)
         if to_gpu is not None and func in _MOVES and args and to_gpu != _is_on_gpu(args[0]):
             # A move is a copy. A list has been copied already, and may have become a leaf.

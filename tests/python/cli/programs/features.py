@@ -66,6 +66,12 @@ def test_ways_to_name_the_gpu():
         assert (made[-1] @ made[-1]).dtype == torch.bfloat16
 
 
+def test_products_with_a_wider_result():
+    x = torch.full((1, 1), 255, device="cuda", dtype=torch.bfloat16)
+    y = torch.mm(x, x, out_dtype=torch.float32)
+    assert y.is_cuda and torch.addmm(y, x, x, torch.float32, out=y).item() == 2 * 255 * 255
+
+
 def test_training():
     layer = torch.nn.Linear(3, 1, bias=False).to("cuda")
     before, optimizer = layer.weight.tolist()[0], torch.optim.SGD(layer.parameters(), lr=1)
