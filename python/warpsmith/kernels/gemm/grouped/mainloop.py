@@ -61,7 +61,7 @@ def switch(value: Expr, cases: Sequence[int], body: Callable[[int], None]) -> No
 class GatheredMainloop(Mainloop):
     """For an operand that cp.async has written, which the MMAs see only after a proxy fence."""
 
-    def _issue(self, acc: Tile, stage: Int, column: int, accumulate: Bool) -> None:
+    def _issue(self, acc: Tile, stage: Int, column: Int, accumulate: Bool) -> None:
         T.evaluate(T.ptx["fence.proxy.async.shared::cta"]())
         super()._issue(acc, stage, column, accumulate)
 
@@ -73,7 +73,7 @@ class RaggedKMainloop(Mainloop):
         super().__init__(pipeline, a, b, top)
         self.remaining = materialize(T.int32(0))
 
-    def _issue(self, acc: Tile, stage: Int, column: int, accumulate: Bool) -> None:
+    def _issue(self, acc: Tile, stage: Int, column: Int, accumulate: Bool) -> None:
         self._clear_rest(stage)
         super()._issue(acc, stage, column, accumulate)
 
