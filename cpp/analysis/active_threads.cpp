@@ -50,15 +50,16 @@ class Walker {
 
   // What a loop writes reaches its own start, so walk until nothing more is learned.
   ActiveThreadsMap run(const Block& device) {
-    ActiveThreads entry{launched_};
-    split_by(entry, groups_with(~launched_) & ~groups_at(Level::cta), {}, {});
     do {
       learned_ = false;
       returned_ = {};
       gone_.reset();
       any_maybe_gone_ = false;
-      walk(device, entry);
+      walk(device, {launched_});
     } while (learned_);
+    // A group that the launch leaves short is partial, but its threads have not parted.
+    Groups ragged = groups_with(launched_) & groups_with(~launched_) & ~groups_at(Level::cta);
+    for (auto& [stmt, active] : calls_) active.partial |= ragged;
     return std::move(calls_);
   }
 
