@@ -132,6 +132,14 @@ def test_warps_that_split_n_each_need_a_replica_of_a(refusal, draw):
         Tx.cta.gemm(D, A, B, D)
 
 
+def test_a_slice_that_leaves_out_warps_which_hold_the_rest_is_refused(refusal, draw):
+    with refusal("only some hold this part of") as bench:
+        D = bench.spread(draw((64, 8)), wgmma_fragment_layout("D", (64, 8), "float32"))
+        A = bench.spread(draw((64, 16), "float16"), wgmma_fragment_layout("A", (64, 16), "float16"))
+        B = fragment(bench, "B", draw((16, 8), "float16"))
+        Tx.wg.gemm(D[0:16, :], A[0:16, :], B, D[0:16, :])
+
+
 def test_half_a_warp_is_refused(refusal, draw):
     with refusal("needs all 32 threads", threads=32) as bench:
         D = fragment(bench, "D", draw((16, 8)))
