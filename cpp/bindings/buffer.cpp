@@ -97,11 +97,13 @@ std::vector<Expr> from_start(const ir::Buffer& buffer, std::vector<Expr> indices
   return indices;
 }
 
+constexpr int64_t kMaxLanes = 64;
+
 // One Load if the elements are consecutive, and otherwise a vector of Loads.
 Expr vector_at(const ir::Buffer& buffer, std::vector<Expr> indices, size_t dim, int64_t lanes,
                int64_t step) {
-  if (lanes < 1 || lanes > 64)
-    throw CompileError(format("a vector has 1 to 64 lanes, not {}", lanes));
+  if (lanes < 1 || lanes > kMaxLanes)
+    throw CompileError(format("a vector has 1 to {} lanes, not {}", kMaxLanes, lanes));
   if (dim + 1 == indices.size() && step == 1 && ir::is_adjacent(buffer, lanes))
     return ir::subscripted(buffer, indices, int(lanes));
   std::vector<Expr> elements;
@@ -126,6 +128,24 @@ Expr value_at(const Subscript& subscript) {
         .help("give each other dimension an index; Tx.copy moves whole regions");
   }
   return vector_at(buffer, corner, dim, (*length + step - 1) / step, step);
+}
+
+// Whether it is a region that one thread cannot store to as a vector.
+bool needs_group(const Subscript& subscript) {
+  if (subscript.sliced.empty() || subscript.step) return false;
+  auto length = as_int(subscript.ranges[subscript.sliced[0]].extent);
+  return subscript.sliced.size() > 1 || !length || *length > kMaxLanes ||
+         has_thread_axes(layout_of(subscript.buffer));
+}
+
+// Has the emulator check a region against `shape`, which leaves out its buffer's padding.
+void check_inside(const Region& region, const std::vector<int64_t>& shape) {
+  ir::FunctionBuilder* builder = ir::FunctionBuilder::running();
+  if (builder == nullptr) return;
+  for (ir::Subscript part : ir::subscripts_of(region)) {
+    part.extent = make_int(shape.at(*as_int(part.dim)));
+    builder->emit(ir::index_check(builder->span, part)->data);
+  }
 }
 
 Expr vector_from(const PyBuffer& self, py::handle indices, DType dtype) {
@@ -229,6 +249,7 @@ void bind_views(py::module_& module) {
   module.def("permute", [](const PyBuffer& self, const std::vector<int64_t>& order) {
     return PyBuffer{ir::permute(self.buffer, order)};
   });
+  module.def("check_inside", check_inside);
   module.def("sub_buffer", [](const Region& region, const std::vector<bool>& dropped) {
     return PyBuffer{ir::sub_buffer(region, dropped)};
   });
@@ -272,11 +293,11 @@ void bind_buffer(py::module_& module) {
            })
       .def("__setitem__",
            [](const PyBuffer& self, py::handle key, py::handle value) {
-             if (is_tile_value(value) || has_tile_value(key)) {
-               tile_access().attr("assign")(self, key, value);
-               return;
+             if (!is_tile_value(value) && !has_tile_value(key)) {
+               Subscript subscript = parse_subscript(self.buffer, key, false);
+               if (!needs_group(subscript)) return store(self, value_at(subscript), value);
              }
-             store(self, value_at(parse_subscript(self.buffer, key, false)), value);
+             tile_access().attr("assign")(self, key, value);
            })
       .def(
           "vload",

@@ -289,6 +289,9 @@ void bind_constructors(py::module_& module) {
   module.def("is_literal", [](py::handle value) { return bool(as_literal(value)); });
   module.def("is_dtype", [](py::handle value) { return dtype_name(value).has_value(); });
   module.def("convert", to_held_expr);
+  module.def("stand_in", [](const Expr& element, py::handle value) {
+    return typing() != nullptr ? typing()->stand_in(element, to_number(value)) : element;
+  });
   module.def("cast", convert, "value"_a, "dtype"_a);
   module.def(
       "reinterpret",

@@ -49,6 +49,10 @@ CompileError mixed_signs(const Expr& is_signed, const Expr& is_unsigned) {
 }
 
 CompileError was_rounded(const Expr& name) {
+  if (is_per_element(name)) {
+    return CompileError("a tile made of literals is used as a float64, but is rounded to float32")
+        .help("write its literals as T.float64(...), or cast it to float32 if that is meant");
+  }
   return CompileError(format("{} is used as a float64, but is rounded to float32", name))
       .help(format("declare it as `{}: T.float64 = ...`, or as T.float32 if that is meant", name));
 }
@@ -204,6 +208,9 @@ void Typing::check_short_float(const Number& narrow, const Number& other, DType 
 arith::Range Typing::range_of(const Expr& e) const {
   arith::KnownBounds known;
   visit(e, [&](const Expr& part) {
+    if (part.op() == Op::Call && part->name == "tile_element") {
+      if (auto range = note_of({part}).range) known[part] = {*range};
+    }
     const Name* name = name_of(part);
     if (name == nullptr || !arith::is_word(part.dtype())) return;
     if (name->range) {
@@ -566,6 +573,14 @@ void Typing::infer(const Expr& name, const Number& value) {
     made.first_value = range_of(value.value);
   if (name.op() == Op::Load) origins_.inferred.insert(name[0].get());
   names_[name.op() == Op::Var ? name.get() : name[0].get()] = std::move(made);
+}
+
+Expr Typing::stand_in(const Expr& element, const Number& value) {
+  Note note = note_of(value);
+  if (!value.is_literal) note.wide = note.wide && !note.is_rounded ? cast(element, f64) : Expr();
+  bool is_narrow = arith::is_word(note.dtype) && note.dtype.bits < element.dtype().bits;
+  note.range = is_narrow ? std::optional(range_of(value.value)) : std::nullopt;
+  return noted(element, note);
 }
 
 bool Typing::fits(const Expr& value, DType from, DType to) const {

@@ -35,6 +35,8 @@ class Typing {
 
   // A variable, or a scalar's Load, has taken the dtype of `value`.
   void infer(const Expr& name, const Number& value);
+  // `element`, which reads what a tile holds, with all that is known of the `value` put there.
+  Expr stand_in(const Expr& element, const Number& value);
   // What to store to `target`.
   Expr assign(const Expr& target, const Number& value);
   void declare_scalar(const Expr& scalar) { names_[scalar[0].get()].keep = scalar; }
@@ -68,8 +70,9 @@ class Typing {
     // A float32 made of literals and integers, which is a float64 in Python.
     bool is_untyped = false;
     bool is_rounded = false;
-    Expr wide;  // That float64; null if its digits are lost.
-    Expr keep;  // So that no other node gets this one's address.
+    Expr wide;                          // That float64; null if its digits are lost.
+    Expr keep;                          // So that no other node gets this one's address.
+    std::optional<arith::Range> range;  // Of a tile's element that stands for a narrow integer.
 
     bool is_settled_by(DType to) const;
   };

@@ -155,6 +155,9 @@ def is_dtype(value: object) -> bool:
 
 def is_literal(value: object) -> bool: ...
 def convert(value: _Value) -> Expr: ...
+def stand_in(element: Expr, value: _Value) -> Expr:
+    """`element`, which the rules for signs and literals treat as the `value` that it holds."""
+
 def cast(value: _Value, dtype: _DType) -> Expr:
     """`value` converted to `dtype`."""
 

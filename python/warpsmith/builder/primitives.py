@@ -26,7 +26,7 @@ _REDUCTIONS = "sum", "max", "min", "argmax", "argmin"
 
 def _dtype_of(operand: object) -> str:
     typed = operand.buffer if isinstance(operand, Region) else operand
-    return str(typed.dtype) if isinstance(typed, Buffer | Expr) else ""
+    return str(typed.dtype) if isinstance(typed, Buffer | Expr | TileValue) else ""
 
 
 def _check_fits(constant: object, dtype: str) -> None:
@@ -60,8 +60,45 @@ def _with_all_digits(op: str, operands: list[Any]) -> list[Any]:
     return [expr.cast(x, "float64") if widens(x) else x for x in operands]
 
 
-def _readable(operand: Any) -> Any:
-    return operand.held().tile if isinstance(operand, TileValue) else operand
+def _readable(operand: Any, dtype: str = "float32") -> Any:
+    """A value's registers, which the language must let a primitive read as `dtype`."""
+    if not isinstance(operand, TileValue):
+        return operand
+    widens = (operand.dtype, dtype) == ("float32", "float64")  # It may be made of literals.
+    return (operand.astype(dtype) if widens else operand.defined(dtype)).held().tile
+
+
+def _read_as(op: str, operands: list[Any]) -> str:
+    """The dtype to which a primitive converts its values, or a float if it may need every bit."""
+    if op in ("cast", "fill", "memset", "select"):
+        return _dtype_of(operands[0])
+    return "float64" if "float64" in map(_dtype_of, operands[1:]) else "float32"
+
+
+def _check_other(other: object, dtype: str) -> None:
+    """An integer tile must be able to hold what stands for its masked elements."""
+    if expr.Type(dtype).is_float or not current().follows_python:
+        return
+    held = _integers_of(dtype)
+    if expr.is_literal(other) or (isinstance(other, Expr) and other.is_constant):
+        number: Any = other.value if isinstance(other, Expr) else other
+        fits, given = held[0] <= number <= held[-1] and number == int(number), number
+    elif given := _dtype_of(other):
+        own = _integers_of(given)
+        fits = not expr.Type(given).is_float and own[0] in held and own[-1] in held
+    else:
+        return
+    if not fits:
+        raise CompileError(
+            f"other= is {given}, which a tile of {dtype} cannot hold",
+            help=f"cast it with T.{dtype}(...) if that is meant; T.min_value(dtype) and "
+            "T.max_value(dtype) are the extremes of any dtype",
+        )
+
+
+def _integers_of(dtype: str) -> range:
+    count = 2 if dtype == "bool" else 1 << expr.Type(dtype).bits
+    return range(-count // 2, count // 2) if dtype.startswith("int") else range(count)
 
 
 def _rank(op: str, tile: object) -> int:
@@ -136,9 +173,11 @@ class Group:
                 "option, which it finds in call.config",
             )
         operands = [
-            x(*map(copy_options.tile_index, range(rank))) if inspect.isfunction(x) else _readable(x)
+            x(*map(copy_options.tile_index, range(rank))) if inspect.isfunction(x) else x
             for x in operands
         ]
+        if any(isinstance(x, TileValue) for x in operands):
+            operands = [_readable(x, _read_as(op, operands)) for x in operands]
         operands = _with_all_digits(op, operands)
         given = {
             key: [*x.items()] if isinstance(x, Mapping) else x
@@ -184,9 +223,13 @@ class Group:
         return tile_values.coordinate(self, Arrangement.of_group(self.scope, (count,)), 0)
 
     def _copy(self, op: str, dst: Tile, src: Tile | TileValue, options: dict[str, Any]) -> None:
-        source = _readable(src)
+        source = _readable(src, _dtype_of(dst) or "float32")
+        if isinstance(other := options.get("other"), TileValue):
+            other.defined(_dtype_of(dst) or "float32")
         options = tile_access.copying(self, dst, source, options) if options else options
-        if "other" in options:
+        if options.get("other") is not None:
+            _rank(op, dst)
+            _check_other(options["other"], _dtype_of(dst))
             _, options["other"] = _with_all_digits("fill", [dst, options["other"]])
         self.call(op, [dst, source], options)
 
@@ -250,8 +293,12 @@ class Group:
             return
         passed: list[Any] = []
         elements: list[Value] = []
-        for operand in map(_readable, operands):
-            if isinstance(operand, Buffer | Region | Expr):
+        for operand in operands:
+            if isinstance(operand, TileValue):
+                held = operand.held()
+                elements.append(held.element(len(passed)))
+                passed.append(held.tile)
+            elif isinstance(operand, Buffer | Region | Expr):
                 elements.append(tile_element(len(passed), _dtype_of(operand)))
                 passed.append(operand)
             else:
@@ -318,7 +365,8 @@ class Group:
             raise CompileError(f"Tx.reduce takes {', '.join(map(repr, _REDUCTIONS))}, not {op!r}")
         result = alloc_local((1,), reduced_dtype(_dtype_of(source), op))
         self.reduce_into(result, source, op, **options)
-        return current().let(result[0], op)
+        like = tile.like_a_total() if isinstance(tile, TileValue) and "arg" not in op else None
+        return current().let(result[0] if like is None else expr.stand_in(result[0], like), op)
 
     def reduce_into(self, dst: Tile, src: Tile, op: str, **options: Any) -> None:
         """What `reduce` prints as: its result goes to `dst`, a local buffer of one element."""

@@ -11,7 +11,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from warpsmith._core.buffer import Buffer, Region
+from warpsmith._core.buffer import Buffer, Region, check_inside
 from warpsmith._core.expr import Type
 from warpsmith.builder.buffers import alloc_local
 from warpsmith.builder.builder import current
@@ -36,9 +36,13 @@ class PaddedTile(Region):
         return str(self.buffer.dtype)
 
     def __getitem__(self, key: Any) -> Region:
-        return self.buffer[self._bounded(key)]  # type: ignore[no-any-return]
+        part = self.buffer[self._bounded(key)]
+        if isinstance(part, Region):
+            check_inside(part, self.shape)
+        return part  # type: ignore[no-any-return]
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        self[key]  # So that the emulator checks a run-time slice.
         self.buffer[self._bounded(key)] = value
 
     def _bounded(self, key: Any) -> tuple[Any, ...]:

@@ -13,6 +13,7 @@ from warpsmith.builder.tile_values import (
     Group,
     Held,
     TileValue as TileValue,
+    as_operand,
     broadcast,
     spread_over,
 )
@@ -83,20 +84,40 @@ def gather(buffer: Buffer, key: Any) -> Held:
 
 
 def assign(buffer: Buffer, key: Any, value: Any) -> None:
-    """`buffer[key] = value`. As in Python, a slice ends where its tensor does."""
+    """`buffer[key] = value`. As in Python, a slice ends where its tensor does.
+
+    A number is stored by the threads that hold the registers, and to memory by the CTA.
+    """
     indices = key if isinstance(key, tuple) else (key,)
     if any(isinstance(each, TileValue) for each in indices):
         raise CompileError(
             "a store cannot be indexed by a tile", help="use Tx.cta.store(..., dst_rows=)"
         )
+    if any(isinstance(each, slice) and each.step is not None for each in indices):
+        raise CompileError("a tile cannot be stored to a slice that has a step")
     if not isinstance(region := buffer[key], Region):
-        raise CompileError(
-            f"{value!r} is stored to a region", help="use slices without a step, or reduce it"
-        )
+        raise CompileError(f"{value!r} is stored to a region", help="use slices, or reduce it")
     may_pass_edge = buffer.scope() == "global" and not all(
         _is_inside(index, extent) for index, extent in zip(indices, buffer.shape, strict=False)
     )
-    value.group.store(region, value, **({"mask": "bounds"} if may_pass_edge else {}))
+    group = value.group if isinstance(value, TileValue) else _holders(region)
+    group.store(region, as_operand(value), **({"mask": "bounds"} if may_pass_edge else {}))
+
+
+def _holders(region: Region) -> Group:
+    from warpsmith.builder.primitives import Tx  # It imports this module.
+
+    buffer = region.buffer
+    if not _in_registers(buffer) and not all(isinstance(each.min, int) for each in region.region):
+        raise CompileError(
+            f"it is not clear which threads store a number to {region!r}, whose start may differ "
+            "among them",
+            help="use Tx.cta.store(region, x) for a region that the CTA shares, or Tx.fill for "
+            "each thread's own",
+        )
+    scopes = buffer.layout.get_scope() if _in_registers(buffer) else ("thread", "cta")
+    group: Group = getattr(Tx, scopes[1] if scopes else "thread")
+    return group
 
 
 def _is_inside(index: Any, extent: Any) -> bool:

@@ -7,9 +7,10 @@ A value is a tree of functions over register tiles that nothing writes again. It
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
 
@@ -69,14 +70,14 @@ def _reduction(op: str) -> Callable[..., Any]:
     def method(self: TileValue, axis: Axes = None, keepdims: bool = False, **options: Any) -> Any:
         axes = self._axes(range(len(self.shape)) if axis is None else axis)
         if len(axes) == len(self.shape):
-            return self.group.reduce(self.held().tile, op, **options)
-        source = self.astype(reduced_dtype(self.dtype, op)).held()
+            return self._reduce_all(op, keepdims, options)
+        source = self.defined().astype(reduced_dtype(self.dtype, op)).held()
         arrangement = source.arrangement.reduced(axes, keepdims)
-        result = Held.new(self.group, arrangement, source.dtype)
+        result = Held.new(self.group, arrangement, source.dtype, self.like_a_total())
         self.group.call(op, [result.tile, source.tile, axes, False], options)
         return result
 
-    method.__doc__ = f"The {op} over `axis`, as a tile; over all axes, as a number in every thread."
+    method.__doc__ = f"The {op} over `axis`, as a tile; without any axes left, as a number."
     return method
 
 
@@ -129,12 +130,20 @@ class TileValue(Elementwise):
         tiles.sort(key=lambda tile: not tile.reads_registers)  # The others suit any layout.
         alike = (tile.arrangement for tile in tiles if tile.shape == shape)
         arrangement = next(alike, None) or Arrangement.of_group(tiles[0].group.scope, shape)
-        return TileValue(tiles[0].group, arrangement, function, [*map(_as_operand, operands)])
+        return TileValue(tiles[0].group, arrangement, function, [*map(as_operand, operands)])
 
     def astype(self, dtype: Any) -> TileValue:
         """Its elements in another dtype."""
-        is_same = expr.Type(dtype).dtype == self.dtype
-        return self if is_same else self.apply(expr.cast, [self, dtype])
+        return self.apply(expr.cast, [self, dtype])
+
+    def defined(self, dtype: str = "float32") -> TileValue:
+        """Itself, unless the language refuses its elements as `dtype`. A float needs every bit."""
+        expr.cast(self._sample, dtype)
+        return self
+
+    def like_a_total(self) -> Expr | None:
+        """What a sum or an extreme of it inherits: whether it is a float32 made of literals."""
+        return self._sample if self.dtype == "float32" else None
 
     def index(self, axis: int = -1) -> TileValue:
         """Each element's coordinate along `axis`, as int32. The other extents are 1."""
@@ -143,6 +152,15 @@ class TileValue(Elementwise):
     sum = _reduction("sum")
     max = _reduction("max")
     min = _reduction("min")
+
+    def mean(self, axis: Axes = None, keepdims: bool = False) -> Any:
+        """The sum over `axis`, divided by the number of its terms. The tile holds floats."""
+        if not expr.Type(self.dtype).is_float:
+            raise CompileError(
+                f"the mean of {self!r} needs a float dtype", help='call .astype("float32") first'
+            )
+        axes = self._axes(range(len(self.shape)) if axis is None else axis)
+        return self.sum(axes, keepdims) / math.prod(self.shape[each] for each in axes)
 
     def argmax(self, axis: int | None = None, keepdims: bool = False) -> Any:
         """Where the max is along `axis`, or in row-major order. The lowest index wins a tie."""
@@ -154,14 +172,15 @@ class TileValue(Elementwise):
 
     def cumsum(self, axis: int = -1, **options: Any) -> TileValue:
         """The running sums along `axis`, in at least 32 bits."""
-        source, axis = self.held(), self._axes(axis)[0]
-        result = Held.new(self.group, self.arrangement, reduced_dtype(self.dtype, "sum"))
+        source, axis = self.defined().held(), self._axes(axis)[0]
+        dtype = reduced_dtype(self.dtype, "sum")
+        result = Held.new(self.group, self.arrangement, dtype, self.like_a_total())
         self.group.call("cumsum", [result.tile, source.tile, axis], options)
         return result
 
     def held(self) -> Held:
         """The same, computed here into registers of its own."""
-        result = Held.new(self.group, self.arrangement, self.dtype)
+        result = Held.new(self.group, self.arrangement, self.dtype, self._sample)
         self.write_to(result.tile)
         return result
 
@@ -193,10 +212,14 @@ class TileValue(Elementwise):
             raise CompileError(f"{self!r} has no axis {axis}")
         return axes
 
+    def _reduce_all(self, op: str, keepdims: bool, options: Mapping[str, Any]) -> Any:
+        number = self.group.reduce(self, op, **options)
+        return full(self.group, (1,) * len(self.shape), number, None) if keepdims else number
+
     def _index_of(self, op: str, axis: int | None, keepdims: bool) -> Any:
         source = self.held()
         if axis is None or len(self._axes(axis)) == len(self.shape):
-            return self.group.reduce(source.tile, f"arg{op}")
+            return source._reduce_all(f"arg{op}", keepdims, {})
         best = getattr(source, op)(axis, keepdims=True)
         is_best = (source == best) | (best != best)  # It is a NaN only if all are.
         places = self.apply(expr.Select, [is_best, source.index(axis), 2**31 - 1])
@@ -223,6 +246,28 @@ class TileValue(Elementwise):
     __abs__ = _operator(operator.abs)
     __invert__ = _operator(operator.invert)
 
+    def __divmod__(self, other: Any) -> tuple[TileValue, TileValue]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[TileValue, TileValue]:
+        return other // self, other % self
+
+    def __matmul__(self, other: Any) -> NoReturn:
+        raise CompileError(
+            "tile values have no @",
+            help="use Tx.gemm, or for small tiles (a[:, :, None] * b[None, :, :]).sum(1)",
+        )
+
+    __rmatmul__ = __matmul__
+
+    if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+
+        def __getattr__(self, name: str) -> NoReturn:
+            cause = f"a tile value has no .{name}"
+            if name in ("T", "transpose", "permute", "reshape", "view"):
+                cause += "; load it from, or store it to, a view such as B.permute(1, 0)"
+            raise AttributeError(cause, name=name, obj=self)
+
     def __bool__(self) -> NoReturn:
         raise CompileError(
             f"{self!r} is neither true nor false",
@@ -238,19 +283,19 @@ class TileValue(Elementwise):
                 help="for one element as a number, reduce its slice, as in x[i : i + 1].max()",
             )
         added = [axis for axis, item in enumerate(items) if item is None]
-        is_all = all(item.start is item.stop is item.step is None for item in taken)
+        if any(item.step is not None for item in taken):
+            raise CompileError("a slice of a tile cannot have a step")
+        is_all = all(item.start is item.stop is None for item in taken)
         if is_all and not self.reads_registers:
             return Expanded(self, added)
         source = self.held()
         if not is_all:
-            part = source.tile[tuple(taken)]
-            if not isinstance(part, Region):
-                raise CompileError("a slice of a tile cannot have a step")
+            part = source.tile[tuple(map(_from_start, taken, self.shape))]
             arrangement = Arrangement.of_group(self.group.scope, part.shape)
             source = Held.new(self.group, arrangement, self.dtype)
             self.group.call("cast", [source.tile, part], {})
         arrangement = functools.reduce(Arrangement.expanded, added, source.arrangement)
-        return Held(self.group, arrangement, arrangement.view(source.tile))
+        return Held(self.group, arrangement, arrangement.view(source.tile), self._sample)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise CompileError(
@@ -266,25 +311,39 @@ class TileValue(Elementwise):
 
 
 class Held(TileValue):
-    """A value that is in registers."""
+    """A value that is in registers. As a scalar's name does, it answers to the rules for signs and
+    literals as the expression that it was computed from, which is `like`."""
 
-    __slots__ = ("tile",)
+    __slots__ = ("_like", "tile")
 
-    def __init__(self, group: Group, arrangement: Arrangement, tile: Any) -> None:
-        super().__init__(group, arrangement, functools.partial(tile_element, 0, tile.dtype))
-        self.tile, self.reads_registers = tile, True
+    def __init__(
+        self, group: Group, arrangement: Arrangement, tile: Any, like: Expr | None = None
+    ) -> None:
+        self.tile, self._like = tile, like
+        super().__init__(group, arrangement, functools.partial(expr.convert, self.element(0)))
+        self.reads_registers = True
 
     @staticmethod
-    def new(group: Group, arrangement: Arrangement, dtype: str) -> Held:
+    def new(group: Group, arrangement: Arrangement, dtype: str, like: Expr | None = None) -> Held:
         """One that is yet to be written."""
-        return Held(group, arrangement, arrangement.alloc(dtype))
+        return Held(group, arrangement, arrangement.alloc(dtype), like)
+
+    def element(self, position: int) -> Expr:
+        """Its element, as the operand of a `Tx.map` at `position`."""
+        element = tile_element(position, self.tile.dtype)
+        return element if self._like is None else expr.stand_in(element, self._like)
+
+    def astype(self, dtype: Any) -> TileValue:
+        if expr.Type(dtype).dtype != self.dtype:
+            return super().astype(dtype)
+        return Held(self.group, self.arrangement, self.tile)
 
     def held(self) -> Held:
         return self
 
     def _element(self, dims: Sequence[int], tiles: list[Any], known: dict[int, Any]) -> Expr:
         tiles.append(self.tile)
-        return tile_element(len(tiles) - 1, self.dtype)
+        return self.element(len(tiles) - 1)
 
 
 class Coordinate(TileValue):
@@ -332,10 +391,18 @@ def spread_over(value: TileValue, arrangement: Arrangement) -> TileValue:
 def full(group: Group, shape: Any, value: Any, dtype: Any) -> TileValue:
     arrangement = Arrangement.of_group(group.scope, shape)
     number = expr.convert(value) if dtype is None else expr.cast(value, dtype)
-    return TileValue(group, arrangement, expr.convert, [_as_operand(number)])
+    if dtype is None and isinstance(value, float):
+        number = expr.stand_in(number, value)  # It keeps its digits for a float64.
+    return TileValue(group, arrangement, expr.convert, [as_operand(number)])
 
 
-def _as_operand(value: Any) -> Any:
+def _from_start(part: slice, extent: int) -> slice:
+    """As in Python, a negative constant counts from the end."""
+    ends = part.start, part.stop
+    return slice(*(n + extent if isinstance(n, int | np.integer) and n < 0 else n for n in ends))
+
+
+def as_operand(value: Any) -> Any:
     """A number is evaluated once, here."""
     if isinstance(value, Buffer | Region):
         raise CompileError(
@@ -350,6 +417,8 @@ class TileVariable:
 
     def __init__(self, value: TileValue) -> None:
         self.storage = TileValue.held(value)
+        if value.dtype == "float32":  # If it is made of literals, any trip may round it.
+            self._takes_after(value._sample * 0.1)
 
     def read(self) -> Held:
         """A copy, which later assignments leave as it is. The CUDA compiler removes it."""
@@ -363,7 +432,12 @@ class TileVariable:
                 f"{value.group.scope}'s {value!r}",
                 help="convert one of them with .astype, or use another name",
             )
-        value.write_to(old.tile)
+        value.defined().write_to(old.tile)
+        if value.dtype == "float32":
+            self._takes_after(expr.Select(tile_element(0, "bool"), old._sample, value._sample))
+
+    def _takes_after(self, like: Expr) -> None:
+        self.storage = Held(self.storage.group, self.storage.arrangement, self.storage.tile, like)
 
 
 def named_tile(value: TileValue, may_change: bool) -> TileValue | TileVariable:

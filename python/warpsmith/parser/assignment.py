@@ -6,7 +6,7 @@ import ast
 from typing import Any
 
 from warpsmith._core import expr, ir
-from warpsmith._core.buffer import Buffer
+from warpsmith._core.buffer import Buffer, Region
 from warpsmith._core.expr import Expr
 from warpsmith._core.support import Span
 from warpsmith.builder.buffers import alloc_local
@@ -168,6 +168,11 @@ class Assignment:
         if isinstance(old, TileVariable) and not scope.owns(name):
             old.write(value, name)
             return scope.overwritten(name)
+        if isinstance(old, Buffer | Region) and not scope.is_replaceable(name):
+            raise CompileError(
+                f"{name} is a buffer, and this would write nothing to it",
+                help=f"to store the tile, write `{name}[:] = ...`; to keep it, use another name",
+            )
         if isinstance(old, Scalar) and not scope.is_replaceable(name):
             raise CompileError(
                 f"{name} is a scalar, so it cannot hold {value!r}",
@@ -203,9 +208,7 @@ class Assignment:
         self._scope.declare(name, value, self._span)
 
     def _set_item(self, holder: Any, key: Any, value: Any) -> None:
-        if isinstance(holder, Buffer | TileValue) or (
-            isinstance(holder, PaddedTile) and isinstance(value, TileValue)
-        ):
+        if isinstance(holder, Buffer | PaddedTile | TileValue):
             holder[key] = value
         elif isinstance(holder, Scalar) and holder.type.lanes > 1:
             pointer, offset = holder.args[:2]

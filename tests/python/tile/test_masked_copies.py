@@ -347,7 +347,7 @@ def test_the_emulator_reports_overhang_that_the_mask_lets_through():
             lambda A, x, s: Tx.cta.copy(
                 Tx.cta.alloc((5, 36), "int8"), A.view("int8"), mask="bounds", other=-np.inf
             ),
-            "-inf does not fit a tile of int8",
+            "-inf, which a tile of int8 cannot hold",
         ),
         (lambda A, x, s: x.local(), "is padded"),
         (lambda A, x, s: Tx.cta.alloc((0, 4)), "positive extents"),
