@@ -297,7 +297,7 @@ void bind_buffer(py::module_& module) {
                Subscript subscript = parse_subscript(self.buffer, key, false);
                if (!needs_group(subscript)) return store(self, value_at(subscript), value);
              }
-             tile_access().attr("assign")(self, key, value);
+             py::module_::import("warpsmith.builder.primitives").attr("assign")(self, key, value);
            })
       .def(
           "vload",

@@ -404,6 +404,11 @@ class Primitives(Group):
 Tx = Primitives()
 
 
+def assign(buffer: Buffer, key: Any, value: Any) -> None:
+    """What the core calls for `buffer[key] = value`, where a group stores it."""
+    tile_access.assign(buffer, key, value, lambda scope: getattr(Tx, scope))
+
+
 def filter(id: Expr, pred: Value) -> Expr:
     """The condition `pred`, which the author says holds for one value of the scope id `id`."""
     if not isinstance(id, Expr):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from warpsmith._core import expr
@@ -83,7 +84,7 @@ def gather(buffer: Buffer, key: Any) -> Held:
     return TileValue.apply(lambda *at: buffer[at], indices).held()
 
 
-def assign(buffer: Buffer, key: Any, value: Any) -> None:
+def assign(buffer: Buffer, key: Any, value: Any, group_of: Callable[[str], Group]) -> None:
     """`buffer[key] = value`. As in Python, a slice ends where its tensor does.
 
     A number is stored by the threads that hold the registers, and to memory by the CTA.
@@ -100,13 +101,11 @@ def assign(buffer: Buffer, key: Any, value: Any) -> None:
     may_pass_edge = buffer.scope() == "global" and not all(
         _is_inside(index, extent) for index, extent in zip(indices, buffer.shape, strict=False)
     )
-    group = value.group if isinstance(value, TileValue) else _holders(region)
+    group = value.group if isinstance(value, TileValue) else group_of(_storing_scope(region))
     group.store(region, as_operand(value), **({"mask": "bounds"} if may_pass_edge else {}))
 
 
-def _holders(region: Region) -> Group:
-    from warpsmith.builder.primitives import Tx  # It imports this module.
-
+def _storing_scope(region: Region) -> str:
     buffer = region.buffer
     if not _in_registers(buffer) and not all(isinstance(each.min, int) for each in region.region):
         raise CompileError(
@@ -116,8 +115,7 @@ def _holders(region: Region) -> Group:
             "each thread's own",
         )
     scopes = buffer.layout.get_scope() if _in_registers(buffer) else ("thread", "cta")
-    group: Group = getattr(Tx, scopes[1] if scopes else "thread")
-    return group
+    return scopes[1] if scopes else "thread"
 
 
 def _is_inside(index: Any, extent: Any) -> bool:
