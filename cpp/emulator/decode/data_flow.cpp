@@ -38,7 +38,8 @@ void trace_rounding(Program& program) {
     const Instruction& instruction = program.code[pc];
     std::optional<Pc> rounded_at;
     if (instruction.rounds_to) rounded_at = pc;
-    if (is_one_of(instruction.mnemonic, {"mov", "selp", "shfl"})) {
+    bool only_resizes = instruction.mnemonic == "cvt" && instruction.flow == Flow::bits;
+    if (only_resizes || is_one_of(instruction.mnemonic, {"mov", "selp", "shfl"})) {
       for (const auto& read : instruction.reads) {
         if (!rounded_at) rounded_at = program.registers[read.slot].rounded_at;
       }
@@ -200,6 +201,62 @@ void find_ignored_results(Program& program) {
   find(is_mbarrier_test, Sink::decision);
 }
 
+struct Selection {
+  Pc end, join;
+};
+
+// Where the paths of a guarded branch end and meet, if up to there they hold only arithmetic that
+// leaves the guard alone, and no other branch leads into them. `sources` has the first and last
+// branch to each instruction.
+std::optional<Selection> selection_at(const Program& program, Pc branch,
+                                      const std::vector<std::pair<Pc, Pc>>& sources) {
+  constexpr Pc kLongest = 256;
+  Slot guard = program.code[branch].guard->slot;
+  Pc target = *program.code[branch].target, end = target, last_source = branch;
+  for (Pc pc = branch + 1; pc - branch <= kLongest && pc < sources.size(); ++pc) {
+    const Instruction& instruction = program.code[pc];
+    if (sources[pc].first < branch) break;
+    last_source = std::max(last_source, sources[pc].second);
+    if (pc == end && last_source < end) return Selection{end, end};
+    if (pc == end) break;
+    if (target <= branch && instruction.target) {
+      // The join lies earlier in the code, and only these two branches may lead to it.
+      bool is_shut = target != 0 && only_moves_on(program.code[target - 1]) &&
+                     !program.code[target - 1].guard && sources[target] == std::pair(branch, pc);
+      if (is_shut && !instruction.guard && last_source == branch) return Selection{pc, target};
+      break;
+    }
+    if (instruction.target && *instruction.target > pc) {
+      end = std::max(end, *instruction.target);
+    } else if (instruction.flow == Flow::stops || std::ranges::count(instruction.writes, guard)) {
+      break;
+    }
+  }
+  return std::nullopt;
+}
+
+// The special cases of a logarithm are such branches.
+void find_selections(Program& program) {
+  std::vector<std::pair<Pc, Pc>> sources(program.code.size(), {~Pc{0}, 0});
+  for (Pc pc = 0; pc < program.code.size(); ++pc) {
+    const Instruction& instruction = program.code[pc];
+    if (instruction.mnemonic == "brx.idx") return;
+    if (!instruction.target || *instruction.target >= sources.size()) continue;
+    auto& [first, last] = sources[*instruction.target];
+    first = std::min(first, pc);
+    last = pc;
+  }
+  for (Pc pc = 0; pc < program.code.size(); ++pc) {
+    Instruction& branch = program.code[pc];
+    if (!branch.target || !branch.guard) continue;
+    if (std::optional<Selection> selection = selection_at(program, pc, sources)) {
+      branch.selects_until = selection->end;
+      program.code[selection->join].joins = pc;
+      program.code[selection->join].is_simple = false;
+    }
+  }
+}
+
 }  // namespace
 
 void classify_lanewise(Instruction& instruction, std::string_view opcode) {
@@ -239,6 +296,7 @@ void trace_data_flow(Program& program) {
   trace_rounding(program);
   find_flags(program, find_spins(program));
   find_ignored_results(program);
+  find_selections(program);
 }
 
 }  // namespace ws::emulator

@@ -91,6 +91,10 @@ struct alignas(64) Instruction {
   std::optional<Type> rounds_to;
   // Of a `bra`.
   std::optional<Pc> target;
+  // Of a guarded `bra` that only chooses which arithmetic runs: where that arithmetic ends.
+  std::optional<Pc> selects_until;
+  // The branch of that kind whose paths meet here.
+  std::optional<Pc> joins;
   std::vector<Read> reads;
   std::vector<Slot> writes;
 };

@@ -199,6 +199,17 @@ void doubt_guarded_results(WarpState& state, const Instruction& instruction, Lan
   }
 }
 
+void doubt_selected_results(WarpState& state, Pc branch, LaneMask lanes) {
+  const std::vector<Instruction>& code = state.machine.program.code;
+  Slot guard = code[branch].guard->slot;
+  for (int lane : each_lane(lanes & state.doubts.lanes(guard))) {
+    Doubt doubt = state.warp.doubt(guard, lane).spread();
+    for (Pc pc = branch + 1; pc < code[branch].selects_until; ++pc) {
+      for (Slot slot : code[pc].writes) state.doubts.set(slot, lane, doubt);
+    }
+  }
+}
+
 void doubt_quotients(WarpState& state, Slot result, LaneMask lanes) {
   if (!state.machine.launch.check) return;
   for (int lane : each_lane(lanes)) {

@@ -16,6 +16,10 @@ void doubt_guarded_results(WarpState& state, const Instruction& instruction, Lan
 // Likewise where more can.
 void report_doubtful_guard(WarpState& state, const Instruction& instruction, LaneMask lanes);
 
+// `lanes` have come from a branch that only selects to where its paths meet. If its guard is
+// doubtful, so is every result on either path.
+void doubt_selected_results(WarpState& state, Pc branch, LaneMask lanes);
+
 // The current instruction has divided by zero in `lanes`.
 void doubt_quotients(WarpState& state, Slot result, LaneMask lanes);
 

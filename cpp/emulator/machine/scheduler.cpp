@@ -104,6 +104,7 @@ uint64_t run_path(WarpState& state, uint64_t budget) {
       continue;
     }
     LaneMask lanes = path.lanes;
+    if (instruction.joins) doubt_selected_results(state, *instruction.joins, lanes);
     LaneMask doubtful = 0;
     if (instruction.guard) {
       doubtful = lanes & state.doubts.lanes(instruction.guard->slot);
@@ -120,7 +121,9 @@ uint64_t run_path(WarpState& state, uint64_t budget) {
     if (instruction.guard && !is_lanewise) {
       state.loads.use(instruction.guard->slot, state.ordering.now());
     }
-    if (doubtful != 0 && !is_lanewise) report_doubtful_guard(state, instruction, doubtful);
+    if (doubtful != 0 && !is_lanewise && !instruction.selects_until) {
+      report_doubtful_guard(state, instruction, doubtful);
+    }
     LaneMask reached = path.lanes;
     size_t request = profiler ? profiler->begin_request() : 0;
     if (lanes != 0) run_instruction(state, instruction, lanes);

@@ -148,3 +148,40 @@ def test_an_accumulator_that_was_never_zeroed_is_one_finding_at_its_first_produc
     (finding,) = caught.value.findings
     assert "Tx.wg.copy(c, total)" in finding.source_line
     assert "gemm_async(total" in finding.notes[0][0].excerpt()[0]
+
+
+@pytest.mark.parametrize("guard", ["@%p", "@!%p"])
+@pytest.mark.parametrize(
+    "paths",
+    [
+        "GUARD bra JOIN; mov.b32 %chosen, 2; JOIN: REST",
+        "GUARD bra ELSE; mov.b32 %chosen, 2; bra JOIN; ELSE: mov.b32 %chosen, 3; JOIN: REST",
+        "bra LATER; JOIN: REST LATER: GUARD bra JOIN; mov.b32 %chosen, 2; bra JOIN;",
+    ],
+)
+def test_a_branch_around_arithmetic_passes_its_doubt_to_the_results(guard, paths):
+    def store(register):
+        rest = f"add.u32 %chosen, %chosen, 1; st.global.b32 [%out], {register}; ret;"
+        ptx = f"""
+        .version 8.0
+        .target sm_90
+        .address_size 64
+        .entry select(.param .u64 out) {{
+          .shared .align 4 .b32 unwritten;
+          .reg .pred %p;
+          .reg .b32 %loaded, %chosen, %other;
+          .reg .b64 %out;
+          ld.param.u64 %out, [out];
+          ld.shared.b32 %loaded, [unwritten];
+          mov.b32 %chosen, 1;
+          mov.b32 %other, 7;
+          setp.eq.u32 %p, %loaded, 5;
+          {paths.replace("GUARD", guard).replace("REST", rest)}
+        }}"""
+        out = np.zeros(1, "int32")
+        ws.emulator.launch(ptx, "select", [out], block=(1,))
+        return out[0]
+
+    assert store("%other") == 7
+    with pytest.raises(ws.EmulationError, match=r"(?s)uninitialized.*stores it"):
+        store("%chosen")

@@ -132,6 +132,20 @@ def test_pointer_arrays_scratch_memory_and_tuples():
     assert torch.equal(out, torch.stack(parts) * -3)
 
 
+@triton.jit
+def dots(x, y, out):
+    i = tl.program_id(0) * 128 + tl.arange(0, 128)
+    tl.store(out + tl.program_id(0), tl.sum(tl.load(x + i) * tl.load(y + i)))
+
+
+def test_lanes_that_round_a_sum_differently_do_not_race():
+    torch.manual_seed(0)
+    x, y = torch.randn(2, 2000, 128, device="cuda", dtype=torch.bfloat16)
+    out = torch.empty(2000, device="cuda")
+    dots[(2000,)](x, y, out)
+    torch.testing.assert_close(out, (x.float() * y.float()).sum(1), rtol=0, atol=0.5)
+
+
 @gluon.jit
 def count(out):
     i = gl.arange(0, 128, layout=gl.BlockedLayout([1], [32], [4], [0]))
