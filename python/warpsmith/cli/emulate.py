@@ -14,6 +14,7 @@ import runpy
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 
 import warpsmith as ws
@@ -71,7 +72,7 @@ def run(options: argparse.Namespace) -> int:
 
                 triton_driver.install(session)
                 triton_tuning.install(session, compare=options.autotune == "all")
-        status = _run_program(command, is_module, session.findings)
+        status = _run_program(command, is_module, lambda: session.findings)
         # As Python does at its exit, wait for the program's threads: they may yet launch.
         vars(threading)["_shutdown"]()
 
@@ -84,7 +85,7 @@ def run(options: argparse.Namespace) -> int:
     return status or int(bool(session.findings))
 
 
-def _run_program(command: list[str], is_module: bool, findings: dict[object, str]) -> int:
+def _run_program(command: list[str], is_module: bool, findings: Callable[[], list[str]]) -> int:
     """Runs it as Python would, and gives its exit status."""
     sys.argv = command
     try:
@@ -102,7 +103,7 @@ def _run_program(command: list[str], is_module: bool, findings: dict[object, str
         ours = str(Path(ws.__file__).parent), "<frozen runpy>", runpy.__file__
         report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
         lines = list(report.format())
-        if isinstance(error, ws.EmulationError) and str(error.findings[0]) in findings.values():
+        if isinstance(error, ws.EmulationError) and str(error.findings[0]) in findings():
             lines[-1] = "EmulationError: see the findings below\n"
         sys.stdout.flush()
         print(*lines, sep="", end="", file=sys.stderr)

@@ -126,13 +126,16 @@ class Allocations:
             for each in self._live.values()
         ) or any(region.address == address for region in self._freed.values())
 
-    def regions(self, arguments: Sequence[Argument]) -> tuple[list[Region], list[object]]:
+    def regions(
+        self, arguments: Sequence[Argument], follows_pointers: bool
+    ) -> tuple[list[Region], list[object]]:
         """What a launch may use, its own arguments first; and the owners, for it to hold."""
         owners = self._sweep()
         regions = [view.region(name, allocation.shift) for allocation, view, name in arguments]
         given = {id(argument.allocation) for argument in arguments}
         for each in self._live.values():
-            regions += [view.region(name, each.shift) for view, name in each.views.items()]
+            if follows_pointers or id(each) not in given:
+                regions += [view.region(name, each.shift) for view, name in each.views.items()]
             if each.passed is not None and id(each) not in given:
                 regions.append(each.passed.region(each.name, each.shift))
         return [*regions, *self._freed.values()], owners

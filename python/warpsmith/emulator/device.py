@@ -149,11 +149,14 @@ class Device:
         threads: int | None = None,
         names: Sequence[str | None] = (),
         profile: bool = False,
+        follows_pointers: bool = True,
     ) -> Profile | None:
         """Runs one kernel, as `ws.emulator.launch` does. The same text is the same module.
 
         An argument may also be an address from `address_of`. Reports call the arrays among the
-        arguments by `names`. With `profile`, it returns the launch's profile.
+        arguments by `names`. With `profile`, it returns the launch's profile. A kernel that takes
+        no pointer from memory or from an integer may be given `follows_pointers=False`. Its
+        arguments are then bounded by their own views, whatever `address_of` has been given.
         """
         options = emulation_options(check, seed, max_steps, self.name, registers, threads, profile)
         kernel = self._kernel(ptx, entry)
@@ -165,7 +168,7 @@ class Device:
                 arrays.append(argument)
             elif isinstance(arg, int) and self._allocations.has_address(arg):
                 addresses[index] = arg
-        regions, owners = self._allocations.regions(arrays)
+        regions, owners = self._allocations.regions(arrays, follows_pointers)
         regions += [region for region, _ in self._variables.values()]
         _run(kernel, args, addresses, regions, grid, block, cluster, shared_bytes, options)
         del owners  # Until now, no other thread could free them.

@@ -41,10 +41,10 @@ def test_each_planted_bug_is_reported_at_its_line_though_swallowed():
     ran = emulate(program)
     found = re.findall(rf"^{re.escape(str(program))}:(\d+): (\w+): (.*)", ran.stderr, re.MULTILINE)
     assert ran.returncode == 1
-    assert sorted(int(line) for line, _, _ in found) == list(planted) and len(planted) == 13
+    assert sorted(int(line) for line, _, _ in found) == list(planted) and len(planted) == 16
     for line, kind, message in found:
         assert kind == planted[int(line)][0] and planted[int(line)][1] in message
-    assert ran.stderr.endswith("13 launches of 13 kernels, 13 findings\n")
+    assert ran.stderr.endswith("17 launches of 15 kernels, 16 findings\n")
 
 
 def test_what_programs_for_a_gpu_do():
@@ -54,8 +54,8 @@ def test_what_programs_for_a_gpu_do():
 
 def test_configurations_are_compared_on_request(tmp_path):
     first = emulate("--profile", "--html", tmp_path / "page.html", PROGRAMS / "tuned.py")
-    assert first.returncode == 0 and "1 launch of 1 kernel, no findings" in first.stderr
-    assert "tl.store(out" in first.stdout and "tl.store(out" in (tmp_path / "page.html").read_text()
+    assert first.returncode == 0 and "3 launches of 1 kernel, no findings" in first.stderr
+    assert "tl.store(" in first.stdout and "tl.store(" in (tmp_path / "page.html").read_text()
     every = emulate("--autotune", "all", PROGRAMS / "tuned.py")
     assert every.returncode == 1
     assert every.stderr.count("disagree on `out`: 96 of 128 elements differ") == 1

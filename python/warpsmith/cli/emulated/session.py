@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import json
+import os
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 
@@ -23,7 +26,8 @@ class Session:
         self.info = DeviceInfo.of_target(arch)
         # The program's threads take turns on the device, as on one stream.
         self.lock = threading.RLock()
-        self.findings: dict[object, str] = {}
+        # A file, so that a forked child's findings reach its parent.
+        self._log = tempfile.TemporaryFile("ab+", buffering=0)
         self.profiled = list(Profile().launches)
         self._launches: collections.Counter[str] = collections.Counter()
         self._failures: collections.Counter[str] = collections.Counter()
@@ -45,7 +49,16 @@ class Session:
         """A mistake counts once for its lines, however many launches make it."""
         for each in error.findings:
             lines = [str(each.place), *(str(place) for place, _ in each.notes)]
-            self.findings.setdefault((each.kind, each.buffer, *lines), str(each))
+            entry = json.dumps([repr((each.kind, each.buffer, lines)), str(each)])
+            self._log.write(f"{entry}\n".encode())
+
+    @property
+    def findings(self) -> list[str]:
+        """The first report of each mistake."""
+        log, reports = self._log.fileno(), dict[str, str]()
+        for entry in os.pread(log, os.fstat(log).st_size, 0).splitlines():
+            reports.setdefault(*json.loads(entry))
+        return list(reports.values())
 
     def watch_warpsmith(self) -> None:
         """Takes over the launches of Warpsmith's kernels inside `ws.emulating`."""
@@ -63,7 +76,7 @@ class Session:
 
     def summary(self) -> str:
         """Each finding in full, each kernel's launches, and the totals."""
-        lines = [f"\n{finding}" for finding in self.findings.values()]
+        lines = [f"\n{finding}" for finding in self.findings]
         lines.append("")
         for kernel, count in self._launches.items():
             failures = f" ({self._failures[kernel]} with findings)" * (kernel in self._failures)
@@ -72,7 +85,7 @@ class Session:
         kernels = _counted(len(self._launches), "kernel", "kernels")
         findings = _counted(len(self.findings), "finding", "findings")
         outcome = f"{launches} of {kernels}, {findings}"
-        if not self._launches:
+        if not self._launches and not self.findings:
             outcome = "no kernel was launched in this process, so nothing was checked"
         lines.append(f"warpsmith: emulated {self.device.name} ({self.arch}): {outcome}")
         return "\n".join(lines)

@@ -7,6 +7,7 @@ device, so they are told "cpu:0", which is read as the GPU when they hand it bac
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import contextvars
 import functools
@@ -34,14 +35,17 @@ def _caller() -> str:
     """The module of the nearest frame outside this module."""
     frame = sys._getframe(1)
     while frame.f_back and (
-        frame.f_globals is globals() or "torch_function" in frame.f_code.co_name
+        frame.f_globals.get("__name__") in (__name__, None)  # Triton generates code with no module.
+        or "torch_function" in frame.f_code.co_name
     ):
         frame = frame.f_back
     return str(frame.f_globals.get("__name__"))
 
 
 def _program_asks() -> bool:
-    return _caller().partition(".")[0] not in ("torch", "warpsmith")
+    caller = _caller()
+    is_library = caller.partition(".")[0] in ("torch", "warpsmith")
+    return not is_library or caller == "torch.testing._comparison"  # which prints devices
 
 
 def _storage(value: object) -> Any:
@@ -83,8 +87,8 @@ class _Placement(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unuse
         given = [x for x in tree_leaves((args, kwargs)) if isinstance(x, _Tensor)]
         if func is _Tensor.pin_memory:
             return args[0].clone()
-        if func in (_Tensor.record_stream, _Tensor.is_pinned):
-            return func is _Tensor.is_pinned or None
+        if func is _Tensor.is_pinned:
+            return True
         if func in (_Tensor.cuda, _Tensor.cpu):
             device = "cpu" if func is _Tensor.cpu else [*args, kwargs.get("device")][1] or GPU
             func, args, kwargs = _Tensor.to, args[:1], {**kwargs, "device": device}
@@ -164,6 +168,11 @@ class _Queued(contextlib.nullcontext):  # type: ignore[type-arg]
     synchronize = wait_stream = wait_event = wait
 
 
+def _set_device(device: object) -> None:
+    if not (isinstance(device, int) and device < 0):
+        _names_gpu(device)
+
+
 def _no_graphs(*args: object, **kwargs: object) -> None:
     raise NotImplementedError("warpsmith emulate does not cover CUDA graphs")
 
@@ -218,7 +227,7 @@ def _fake_queries(session: Session) -> None:
         shared_memory_per_multiprocessor=info.shared_bytes + 1024,
         L2_cache_size=_L2_BYTES,
     )
-    idle = "init synchronize empty_cache set_device set_device_index set_stream"
+    idle = "init synchronize empty_cache set_stream"
     resets = "reset_peak_memory_stats reset_max_memory_allocated"
     memory = "memory_allocated max_memory_allocated memory_reserved max_memory_reserved"
     for module in torch.cuda, torch.accelerator:
@@ -236,7 +245,11 @@ def _fake_queries(session: Session) -> None:
             get_rng_state=torch.get_rng_state,
             mem_get_info=(_MEMORY_BYTES, _MEMORY_BYTES),
             is_current_stream_capturing=False,
+            memory_stats=lambda: collections.defaultdict(int),
+            memory_summary="",
         )
+        module.set_device = module.set_device_index = _set_device
+    _Tensor.record_stream = lambda tensor, stream: None
     _answer_program(torch.cuda.nvtx, range_push=0, range_pop=0, mark=None, range=stream)
     _answer_program(torch, get_default_device=lambda: torch.empty(0).device)
     vars(torch.cuda).update(set_rng_state=lambda state, device=None: torch.set_rng_state(state))
@@ -251,8 +264,15 @@ def _fake_device_arguments() -> None:
     torch.autocast.__init__ = _on_cpu(torch.autocast.__init__)
     for name in "custom_fwd", "custom_bwd":
         setattr(torch.amp, name, _on_cpu(getattr(torch.amp, name)))
-    for name in "is_autocast_enabled", "get_autocast_dtype":
-        setattr(torch, name, _on_cpu(getattr(torch, name)))
+    torch.amp.GradScaler.__init__.__defaults__ = (
+        "cpu",
+        *torch.amp.GradScaler.__init__.__defaults__[1:],
+    )
+    torch.amp.GradScaler.__init__ = _on_cpu(torch.amp.GradScaler.__init__)
+    is_enabled = _on_cpu(torch.is_autocast_enabled)
+    torch.is_autocast_enabled = lambda device_type="cuda": is_enabled(device_type)
+    torch.get_autocast_dtype = _on_cpu(torch.get_autocast_dtype)
+    torch.get_autocast_gpu_dtype = lambda: torch.get_autocast_dtype("cuda")
     torch.set_autocast_dtype("cpu", torch.float16)
 
     def restore(storage: Any, location: str) -> Any:
@@ -263,13 +283,13 @@ def _fake_device_arguments() -> None:
     real_generator = torch.Generator
 
     class AnyGenerator(type(real_generator)):  # type: ignore[misc]
-        def __call__(cls, device: object = None) -> Any:
-            return real_generator()
+        def __call__(cls, device: object = "cpu") -> Any:
+            return type.__call__(cls) if _names_gpu(device) else real_generator()
 
         def __instancecheck__(cls, value: object) -> bool:
             return isinstance(value, real_generator)
 
-    torch.Generator = AnyGenerator("Generator", (real_generator,), {})
+    torch.Generator = AnyGenerator("Generator", (real_generator,), {"device": GPU})
 
 
 def install(session: Session) -> None:

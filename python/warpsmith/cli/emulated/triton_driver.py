@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import functools
 import inspect
 import re
@@ -25,9 +24,7 @@ from warpsmith.cli.emulated.triton_lines import with_users_lines
 from warpsmith.emulator import TensorMap
 from warpsmith.errors import ArgumentError
 
-# While this is set, kernels are compiled and loaded but do not run.
-dry_run = contextvars.ContextVar("dry_run", default=False)
-
+_Files = dict[str, Path]  # what Triton made of a kernel, by suffix
 _SCALARS: dict[str, Any] = {
     **{f"i{bits}": f"int{max(bits, 8)}" for bits in (1, 8, 16, 32, 64)},
     **{f"u{bits}": f"uint{max(bits, 8)}" for bits in (1, 8, 16, 32, 64)},
@@ -37,6 +34,8 @@ _SCALARS: dict[str, Any] = {
 }
 # A cubin's attribute EIATTR_REGCOUNT: its format, code and size, a symbol, and the count.
 _REGISTER_COUNT = re.compile(rb"\x04\x2f\x08\x00..\0\0(.)\0\0\0", re.DOTALL)
+# The operations of Triton's IR by which a kernel can get a pointer that is not an argument.
+_MAKES_POINTERS = re.compile(r"int_to_ptr|reinterpret_tensor_desc|ptr<!tt.ptr|inline_asm.*!tt.ptr")
 
 
 def tensor_behind(value: Any) -> Any:
@@ -104,22 +103,29 @@ class _Utilities:
 class _Launcher:
     """Launches one compiled kernel."""
 
-    def __init__(
-        self, session: Session, ptx_files: dict[str, str], src: Any, metadata: Any
-    ) -> None:
-        self._session, self._ptx_files = session, ptx_files
+    def __init__(self, session: Session, files: dict[str, _Files], src: Any, metadata: Any) -> None:
+        self._session, self._files = session, files
         self._src, self._metadata = src, metadata
+
+    def _read(self, suffix: str) -> str:
+        path = self._files[self._metadata.hash].get(suffix)
+        return path.read_text(encoding="utf-8") if path else ""
+
+    @functools.cached_property
+    def _follows_pointers(self) -> bool:
+        code = self._read(".ttgir")
+        return not code or bool(_MAKES_POINTERS.search(code))
 
     @functools.cached_property
     def _ptx(self) -> str:
-        ptx = Path(self._ptx_files[self._metadata.hash]).read_text(encoding="utf-8")
+        ptx = self._read(".ptx")
         has_source = hasattr(self._src, "fn")
         return with_users_lines(ptx, self._src.fn.fn.__code__.co_filename if has_source else "")
 
     def __call__(self, x: int, y: int, z: int, stream: int, function: Any, *rest: Any) -> None:
         _, description, enter_hook, exit_hook, *args = rest
         session, metadata = self._session, self._metadata
-        if dry_run.get() or x * y * z == 0:
+        if x * y * z == 0:
             return
         ctas = metadata.num_ctas
         maps = iter(getattr(metadata, "tensordesc_meta", None) or ())
@@ -152,6 +158,7 @@ class _Launcher:
                 registers=function.registers,
                 names=[name for name, _ in named],
                 profile=session.profiles,
+                follows_pointers=self._follows_pointers,
             )
             if profile is not None:
                 session.profiled += profile.launches
@@ -196,9 +203,9 @@ def _descriptor(descriptor: Any, layout: object) -> list[object]:
 class _Driver(nvidia.CudaDriver):  # type: ignore[misc]
     def __init__(self, session: Session) -> None:
         self._target = GPUTarget("cuda", session.info.capability, 32)
-        self._ptx_files: dict[str, str] = {}
+        self._files: dict[str, _Files] = {}
         self.utils = _Utilities(session)
-        self.launcher_cls = functools.partial(_Launcher, session, self._ptx_files)
+        self.launcher_cls = functools.partial(_Launcher, session, self._files)
         self.get_current_device = lambda: 0
         self.set_current_device = lambda device: None
         self.get_current_stream = lambda device=None: 0
@@ -208,7 +215,7 @@ class _Driver(nvidia.CudaDriver):  # type: ignore[misc]
         self, module: object, function: object, name: str, files: dict[str, str], key: str
     ) -> None:
         """A driver is given only the cubin, so the PTX comes from the hook for loading."""
-        self._ptx_files[key] = next(path for file, path in files.items() if file.endswith(".ptx"))
+        self._files[key] = {Path(file).suffix: Path(path) for file, path in files.items()}
 
     def get_current_target(self) -> Any:
         return self._target

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,71 +11,89 @@ from torch.utils._pytree import tree_leaves
 from triton.runtime.autotuner import Autotuner
 
 from warpsmith.cli.emulated.session import Session
-from warpsmith.cli.emulated.triton_driver import dry_run, tensor_behind
+from warpsmith.cli.emulated.triton_driver import tensor_behind
 from warpsmith.errors import EmulationError, Place
 
 _FASTEST, _SLOWER = [1.0] * 3, [math.inf] * 3
 # Configurations add in different orders. This much of the largest value is put down to that.
 _LEAST_TOLERANCE = 1e-3
+# A sum near zero keeps the errors of its terms: this much of their size, up to a limit.
+_SUM_TOLERANCE, _MOST_FOR_SUMS = 2e-6, 1e-3
 
 
 class _Tuning:
-    """The choice of a configuration for one call."""
+    """The trials of one call."""
 
-    def __init__(self, session: Session, tuner: Any, keywords: dict[str, Any]) -> None:
-        self.arguments = tuner.nargs
+    def __init__(self, session: Session, tuner: Any, arguments: dict[str, Any]) -> None:
         self.chosen: object = None
-        self._session, self._code = session, tuner.base_fn.__code__
-        self._expected: list[Any] = []
+        self._session, self._tuner = session, tuner
         self._tensors = [
             (name, tensor.data)
-            for name, value in {**tuner.nargs, **keywords}.items()
+            for name, value in arguments.items()
             for tensor in map(tensor_behind, tree_leaves(value))
             if isinstance(tensor, torch.Tensor)
         ]
+        self._before: list[Any] = []
+        self._expected: list[Any] = []
 
-    def load(self, config: object, launch: Any) -> list[float]:
-        """Chooses the configuration, unless it fails to compile or needs too much."""
-        token = dry_run.set(True)
+    def attempt(self, config: object, launch: Callable[[], None]) -> list[float]:
+        """Runs a configuration on the call's tensors as they were, and checks it by the first."""
+        self._before = self._before or self._results()
+        for (_, tensor), before in zip(self._tensors, self._before, strict=True):
+            if not _same_bytes(tensor, before):
+                tensor.copy_(before)
+        results: list[Any] = []
+        restore = self._tuner.post_hook
+
+        def keep_results(*args: object, **keywords: object) -> None:
+            results.extend(self._results())
+            restore(*args, **keywords)
+
+        self._tuner.post_hook = keep_results
         try:
             launch()
         finally:
-            dry_run.reset(token)
-        self.chosen = config
-        return _FASTEST
-
-    def compare(self, config: object, launch: Any) -> list[float]:
-        """Runs the configuration, undoes what it wrote, and checks that against the first."""
-        storages = [tensor.untyped_storage() for _, tensor in self._tensors]
-        saved = [storage.clone() for storage in storages]
-        try:
-            launch()
-            results = [tensor.clone() for _, tensor in self._tensors]
-        finally:
-            for storage, before in zip(storages, saved, strict=True):
-                storage.copy_(before)
+            self._tuner.post_hook = restore
         if self.chosen is None:
             self.chosen, self._expected = config, results
             return _FASTEST
-        for (name, _), result, expected in zip(self._tensors, results, self._expected, strict=True):
-            if difference := _difference(result, expected):
-                place = Place(self._code.co_filename, self._code.co_firstlineno, 0, "")
-                error = EmulationError(
-                    "mismatch",
-                    f"configurations of {self._code.co_name} disagree on `{name}`: {difference}",
-                    place,
-                    buffer=name,
-                    help=f"the first value is from ({self.chosen}), and the second from ({config})",
-                )
-                self._session.record(error)
-                raise error
+        hint = f"the first value is from ({self.chosen}), and the second from ({config})"
+        self._check(results, "configurations", hint)
         return _SLOWER
 
+    def check_last_run(self) -> None:
+        """The launch that counts comes after the trials, and must not depend on them."""
+        if self.chosen is not None:
+            hint = "the autotuner repeats a kernel: give it reset_to_zero or restore_value"
+            self._check([tensor for _, tensor in self._tensors], "repeated runs", hint)
 
-def _difference(result: Any, expected: Any) -> str:
+    def _results(self) -> list[Any]:
+        return [tensor.clone() for _, tensor in self._tensors]
+
+    def _check(self, results: list[Any], runs: str, hint: str) -> None:
+        code = self._tuner.base_fn.__code__
+        norms = [
+            float(x.double().nan_to_num(0, 0, 0).norm())
+            for x, after in zip(self._before, self._expected, strict=True)
+            if x.is_floating_point() and _same_bytes(x, after)
+        ]
+        for (name, _), result, expected in zip(self._tensors, results, self._expected, strict=True):
+            if difference := _difference(result, expected, max(norms, default=0)):
+                cause = f"{runs} of {code.co_name} disagree on `{name}`: {difference}"
+                place = Place(code.co_filename, code.co_firstlineno, 0, "")
+                error = EmulationError("mismatch", cause, place, buffer=name, help=hint)
+                self._session.record(error)
+                raise error
+
+
+def _same_bytes(*pair: Any) -> bool:
+    copies = (x.clone(memory_format=torch.contiguous_format) for x in pair)
+    return bool(torch.equal(*(x.as_strided([x.numel()], [1]).view(torch.uint8) for x in copies)))
+
+
+def _difference(result: Any, expected: Any, input_norm: float) -> str:
     """Says where they differ by more than rounding, if they do."""
-    as_bytes = (x.reshape(-1).contiguous().view(torch.uint8) for x in (result, expected))
-    if torch.equal(*as_bytes):
+    if _same_bytes(result, expected):
         return ""
     if result.is_floating_point():
         tolerance = max(2 * torch.finfo(result.dtype).eps, _LEAST_TOLERANCE)
@@ -83,6 +102,7 @@ def _difference(result: Any, expected: Any) -> str:
         scale = torch.minimum(result.abs(), expected.abs()).nan_to_num(0, 0, 0)
         rounded = scale[result != expected]
         limit = tolerance * float(rounded.max()) if rounded.numel() else 0
+        limit += min(_SUM_TOLERANCE * input_norm / math.sqrt(result.numel()), _MOST_FOR_SUMS)
         wrong = ~torch.isclose(result, expected, rtol=0, atol=limit, equal_nan=True)
     else:
         wrong = result != expected
@@ -95,23 +115,53 @@ def _difference(result: Any, expected: Any) -> str:
     )
 
 
+def _variant(arguments: dict[str, Any]) -> str:
+    """What may change the path that a kernel takes, though it be outside the autotuner's key."""
+    values = map(tensor_behind, tree_leaves({**arguments, "grid": None}))
+    return repr(
+        [
+            (x.dtype, x.shape, x.stride()) if isinstance(x, torch.Tensor) else x
+            for x in values
+            if not isinstance(x, float)
+        ]
+    )
+
+
 def install(session: Session, compare: bool) -> None:
     """With `compare`, every configuration runs, and all must give the same results."""
-    bench = Autotuner._bench
+    run, bench = Autotuner.run, Autotuner._bench
+    seen: set[tuple[object, str]] = set()
+
+    def run_checked(tuner: Any, *args: object, **keywords: Any) -> Any:
+        arguments = {**dict(zip(tuner.arg_names, args, strict=False)), **keywords}
+        if compare and (variant := (tuner, _variant(arguments))) not in seen:
+            seen.add(variant)
+            tuner.cache.clear()
+        with session.lock:
+            tuner.tuning = _Tuning(session, tuner, arguments)
+            try:
+                kernel = run(tuner, *args, **keywords)
+                tuner.tuning.check_last_run()
+            finally:
+                del tuner.tuning
+        return kernel
 
     def choose(tuner: Any, *args: object, config: object, **keywords: Any) -> Any:
-        tuning = getattr(tuner, "emulated_tuning", None)
-        if tuning is None or tuning.arguments is not tuner.nargs:
-            tuning = tuner.emulated_tuning = _Tuning(session, tuner, keywords)
-        if tuning.chosen is not None and not compare:
+        if not hasattr(tuner, "tuning"):  # A subclass with a `run` of its own times them itself.
+            vars(tuner).pop("do_bench", None)
+            return bench(tuner, *args, config=config, **keywords)
+        if tuner.tuning.chosen is not None and not compare:
             return _SLOWER
-        attempt = tuning.compare if compare else tuning.load
-        tuner.do_bench = lambda launch, quantiles: attempt(config, launch)
-        return bench(tuner, *args, config=config, **keywords)
+        tuner.do_bench = lambda launch, quantiles: tuner.tuning.attempt(config, launch)
+        profiled = len(session.profiled)
+        times = bench(tuner, *args, config=config, **keywords)
+        if times is _FASTEST:  # It is profiled when it runs again.
+            del session.profiled[profiled:]
+        return times
 
     # These choices must not reach the cache of timings, which a real GPU would then believe.
     def skip_cache(tuner: Any, key: object, configs: object, tune: Any) -> bool:
         tune()
         return False
 
-    Autotuner._bench, Autotuner.check_disk_cache = choose, skip_cache
+    Autotuner.run, Autotuner._bench, Autotuner.check_disk_cache = run_checked, choose, skip_cache

@@ -66,6 +66,30 @@ def test_ways_to_name_the_gpu():
         assert (made[-1] @ made[-1]).dtype == torch.bfloat16
 
 
+def test_mixed_precision():
+    layer, scaler = torch.nn.Linear(1, 1).cuda(), torch.amp.GradScaler(init_scale=4.0)
+    before, optimizer = layer.bias.item(), torch.optim.SGD(layer.parameters(), lr=1)
+    with torch.autocast("cuda"):
+        assert torch.is_autocast_enabled()
+        loss = layer(torch.ones(1, device="cuda")).float()
+    scaler.scale(loss).backward()
+    assert layer.bias.grad.item() == 4
+    scaler.step(optimizer)
+    scaler.update()
+    assert layer.bias.item() == pytest.approx(before - 1)
+
+
+def test_there_is_one_gpu():
+    x = torch.ones(1, device="cuda")
+    x.record_stream(torch.cuda.Stream())
+    assert torch.Generator("cuda").device == x.device
+    assert torch.cuda.memory_stats()["allocated_bytes.all.peak"] == 0
+    with pytest.raises(RuntimeError, match="one GPU"):
+        torch.cuda.set_device(1)
+    with pytest.raises(AssertionError, match="cuda:0 != cpu"):
+        torch.testing.assert_close(x, x.cpu())
+
+
 def test_products_with_a_wider_result():
     x = torch.full((1, 1), 255, device="cuda", dtype=torch.bfloat16)
     y = torch.mm(x, x, out_dtype=torch.float32)
@@ -183,10 +207,28 @@ def test_gluon_im2col_descriptors():
 
 
 def test_autotuning_applies_the_kernel_once():
-    tuned = triton.autotune([triton.Config({"BLOCK": n}) for n in (128, 32)], key=["n"])(scale)
+    tuned = triton.autotune(
+        [triton.Config({"BLOCK": n}) for n in (128, 32)], key=["n"], restore_value=["out"]
+    )(scale)
     x = torch.ones(100, device="cuda")
     tuned[lambda meta: (triton.cdiv(100, meta["BLOCK"]),)](x, x, 2.0, 100)
     assert x.tolist() == [2] * 100
+
+
+@triton.autotune([triton.Config({"BLOCK": n}) for n in (32, 128)], key=[])
+@triton.jit
+def total(x, out, BLOCK: tl.constexpr):
+    sums = tl.zeros((BLOCK,), tl.float32)
+    for start in range(0, 512, BLOCK):
+        sums += tl.load(x + start + tl.arange(0, BLOCK))
+    tl.store(out, tl.sum(sums))
+
+
+def test_configurations_may_round_a_sum_near_zero_differently():
+    torch.manual_seed(0)
+    x, out = torch.randn(512, device="cuda"), torch.ones(1, device="cuda")
+    total[(1,)](x - x.mean(), out)
+    assert abs(out) < 1e-4
 
 
 def test_warpsmith():

@@ -4,6 +4,7 @@ Every error is swallowed, so only the summary and the exit status can tell of th
 """
 
 import contextlib
+import multiprocessing
 
 import torch
 import triton
@@ -99,6 +100,22 @@ def freed_tensor(table, out, n):
     tl.store(out, value)
 
 
+@triton.jit
+def overruns_a_slice(x, out, n):
+    tl.store(x + tl.arange(0, 64), 1.0)  # out_of_bounds `x`
+
+
+@triton.jit
+def in_a_child(x, out, n):
+    tl.store(out + n, 1.0)  # out_of_bounds `out`
+
+
+@triton.autotune([triton.Config({}, num_warps=n) for n in (1, 2)], key=[])  # mismatch `out`
+@triton.jit
+def lacks_reset_to_zero(x, out, n):
+    tl.atomic_add(out, 1.0)
+
+
 def launch(kernel, programs=1, x=None, **options):
     x = torch.randn(100, device="cuda") if x is None else x
     with contextlib.suppress(Exception):
@@ -110,6 +127,14 @@ for kernel in unmasked_load, unmasked_store, mask_off_by_one, before_the_start, 
 for kernel in programs_share_a_result, sum_without_atomic, shift_in_place, lock_never_released:
     launch(kernel, programs=2)
 launch(offset_overflows)
+launch(lacks_reset_to_zero)
+whole = torch.zeros(100, device="cuda")
+assert whole.data_ptr() % 16 == 0
+overruns_a_slice[(1,)](whole, whole, 100)
+launch(overruns_a_slice, x=whole[:50])
+child = multiprocessing.get_context("fork").Process(target=launch, args=[in_a_child])
+child.start()
+child.join()
 launch(reverse_without_barrier)
 launch(false_alignment, num_warps=1)
 launch(freed_tensor, x=torch.tensor([torch.ones(4, device="cuda").data_ptr()], device="cuda"))
