@@ -96,8 +96,24 @@ class Walker {
     bool with_reduction = has_reduction(stmt);
     if (!with_reduction && !stmt->as<TileCall>()) return;
     ActiveThreads& noted = calls_[stmt.get()] = active;
+    if (const auto* call = stmt->as<TileCall>()) noted.disagreeing = region_split(*call);
     if (!with_reduction) return;
     visit_exprs(stmt, [&](const Expr& e) { part(noted, lazy_split(e), stmt->span); });
+  }
+
+  Groups region_split(const TileCall& call) {
+    Groups split;
+    if (call.scope == Level::thread) return split;
+    for (const TileArg& arg : call.args) {
+      const auto* region = std::get_if<Region>(&arg.value);
+      if (region == nullptr) continue;
+      const BufferNode& buffer = *region->buffer;
+      if (buffer.space() == Space::local || buffer.space() == Space::tmem) continue;
+      split |= uniformity_.of(buffer.data) | uniformity_.of(buffer.elem_offset);
+      for (const Range& range : region->ranges)
+        split |= uniformity_.of(range.min) | uniformity_.of(range.extent);
+    }
+    return split;
   }
 
   // The groups that may disagree on whether to evaluate a reduction in `e`.

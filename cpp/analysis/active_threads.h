@@ -17,6 +17,7 @@ struct ActiveThreads {
   Threads threads;       // Those that may get here.
   Groups partial;        // Those that have threads which cannot.
   Groups unsure;         // Those that a guard which cannot be evaluated may split.
+  Groups disagreeing;    // Those whose threads may give a tile call different regions of memory.
   bool exact = true;     // Every one of `threads` does get here.
   bool elected = false;  // At most one lane of each warp does.
   // The line of the innermost guard that may split a warp, a warpgroup and the CTA.

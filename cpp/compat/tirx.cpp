@@ -29,6 +29,7 @@ std::vector<Allowance> allowances_of(const tile::Call& call) {
       call.regions(), [](const Region* region) { return region->buffer->space() == Space::tmem; });
   std::vector<Allowance> allowed;
   if (has_tensor_memory) allowed.push_back(Allowance::rows_on_datapath_f);
+  if (call.ir().scope != Level::thread) allowed.push_back(Allowance::regions_by_thread);
   if (is_copy(call)) {
     if (call.option("vec_len")) allowed.push_back(Allowance::unused_vec_len);
     bool in_memory = std::ranges::none_of(call.regions(), [](const Region* region) {

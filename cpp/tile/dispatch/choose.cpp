@@ -110,10 +110,22 @@ void check_group_is_whole(const Call& call, const Site& site, bool external) {
                       "it, pass assume_uniform=True");
 }
 
+// Each thread does only its share of a region, so the rest of one that others do not name is lost.
+void check_regions_agree(const Call& call, const Site& site) {
+  if ((site.active.groups(site.scope) & site.active.disagreeing).none()) return;
+  if (call.option("assume_uniform").flag() || call.allows(Allowance::regions_by_thread)) return;
+  throw CompileError(
+      format("{} shares out its regions, but its threads may name different ones", callee(call)))
+      .help(
+          "use a smaller scope, or src_rows= or dst_rows=; or, if the whole group always names "
+          "the same regions, pass assume_uniform=True");
+}
+
 OrReason<Lowering> ask(const Variant& variant, const Call& call, const Site& site) {
   check_group_is_whole(call, site, variant.external);
   if (variant.external) return variant.plan(call, site);
   if (site.scope < Level::cta) return decline("does not span a cluster");
+  check_regions_agree(call, site);
   for (const auto& [key, value] : call.ir().options) {
     if (!has(variant.options, key) && !has(common_options(call), key) && call.option(key)) {
       return decline("does not take {}=", key);

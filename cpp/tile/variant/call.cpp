@@ -30,9 +30,9 @@ constexpr Signature kSignatures[] = {
     {"print", "tile"},
 };
 
-constexpr std::string_view kAllowances[] = {"lossy_promotion",    "undeclared_replicas",
-                                            "rows_on_datapath_f", "column_major_as_k_major",
-                                            "unused_vec_len",     "one_thread_copy"};
+constexpr std::string_view kAllowances[] = {
+    "lossy_promotion", "undeclared_replicas", "rows_on_datapath_f", "column_major_as_k_major",
+    "unused_vec_len",  "one_thread_copy",     "regions_by_thread"};
 
 }  // namespace
 

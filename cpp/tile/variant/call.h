@@ -49,7 +49,8 @@ enum class Allowance : uint8_t {
   rows_on_datapath_f,       // Rows 0 to 63 of tensor memory mean the first 16 lanes of each warp.
   column_major_as_k_major,  // Unswizzled 128-byte columns mean the K-major layout of that size.
   unused_vec_len,           // A variant that has no vec_len= ignores it.
-  one_thread_copy,  // The first thread does all of a copy that does not divide among the group.
+  one_thread_copy,    // The first thread does all of a copy that does not divide among the group.
+  regions_by_thread,  // Each thread does its share of the region in memory that it names.
 };
 std::string to_text(Allowance allowance);
 

@@ -135,3 +135,24 @@ def test_each_group_counts_its_threads_from_zero(device):
     a = np.arange(256, dtype="int32")
     device.run(kernel_with(body, "wg"), a, 0)
     np.testing.assert_array_equal(a, np.tile(np.arange(128, 256), 2))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "Tx.cta.fill(A[t % 4 * 64 : t % 4 * 64 + 64], 1)",
+        "Tx.cta.copy(tile[:64], A.view(4, 64).sub[warp % 4])",
+        "Tx.warp.zero(tile[A[t] : A[t] + 32])",
+        "Tx.wg.store(A.view(4, 64)[warp % 4, :], 1)",
+    ],
+)
+def test_a_group_may_not_name_different_regions(call):
+    """Each thread would do only its own share of its own region."""
+    with pytest.raises(CompileError, match="may name different ones"):
+        ws.compile(kernel_with(call, "cta"), arch="sm_90a")
+
+
+def test_each_group_may_name_a_region_of_its_own():
+    a = np.zeros(256, "int32")
+    ws.compile(kernel_with("Tx.warp.fill(A.view(8, 32)[warp, :], warp)", "warp")).emulate(a, 0)
+    np.testing.assert_array_equal(a, np.arange(256) // 32)

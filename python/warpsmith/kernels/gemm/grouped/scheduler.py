@@ -159,7 +159,9 @@ class GroupScheduler:
         assert self.a_rows is not None
         wide = Tx.warp.alloc(self.indices.shape[1:], self.a_rows.dtype)
         span = slice(row, row + wide.shape[0])
-        Tx.warp.copy(wide, self.a_rows[span], mask=lambda i: i < rows, other=-1)
+        Tx.warp.copy(
+            wide, self.a_rows[span], mask=lambda i: i < rows, other=-1, assume_uniform=True
+        )
         Tx.warp.map(self.indices.sub[slot], lambda x: T.max(T.min(x, 2**31 - 1), -1), wide)
 
 
