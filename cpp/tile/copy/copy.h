@@ -13,7 +13,8 @@ void check_copy(const ir::Region& dst, const ir::Region& src, const Site& site);
 // Why a group cannot store a local buffer that is not spread over it.
 Refusal each_has_its_own(const ir::Buffer& registers, const Site& site);
 
-inline const std::vector<std::string> kLoadHints = {"cache", "l1_evict", "l2_evict", "prefetch_size"};
+inline const std::vector<std::string> kLoadHints = {"cache", "l1_evict", "l2_evict",
+                                                    "prefetch_size"};
 // The modifiers that those options ask of a load.
 OrReason<std::string> load_hints(const Call& call);
 
