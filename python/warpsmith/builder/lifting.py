@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
@@ -15,9 +16,9 @@ class Elementwise:
     __slots__ = ()
 
     @staticmethod
+    @abc.abstractmethod
     def apply(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         """The tile of `function` of the operands' elements."""
-        raise NotImplementedError
 
 
 def lifted(function: _Function) -> _Function:

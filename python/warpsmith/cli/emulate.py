@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from warpsmith.cli.emulated.session import Session
+    from warpsmith.cli.emulated.gpu import EmulatedGpu
 
     is_module = options.module is not None
     command = [*(options.module or []), *options.script]
@@ -61,28 +61,28 @@ def run(options: argparse.Namespace) -> int:
 
     steps = ws.emulator.DEFAULT_MAX_STEPS if options.max_steps is None else options.max_steps
     with ws.emulating(options.arch, seed=options.seed, max_steps=steps):
-        session = Session(options.arch, options.seed, steps, options.profile or bool(page))
-        session.watch_warpsmith()
+        gpu = EmulatedGpu(options.arch, options.seed, steps, options.profile or bool(page))
+        gpu.watch_warpsmith()
         if importlib.util.find_spec("torch"):
             from warpsmith.cli.emulated import torch_cuda
 
-            torch_cuda.install(session)
+            torch_cuda.install(gpu)
             if importlib.util.find_spec("triton"):
                 from warpsmith.cli.emulated import triton_driver, triton_tuning
 
-                triton_driver.install(session)
-                triton_tuning.install(session, compare=options.autotune == "all")
-        status = _run_program(command, is_module, lambda: session.findings)
+                triton_driver.install(gpu)
+                triton_tuning.install(gpu, compare=options.autotune == "all")
+        status = _run_program(command, is_module, lambda: gpu.findings)
         # As Python does at its exit, wait for the program's threads: they may yet launch.
         vars(threading)["_shutdown"]()
 
-    if options.profile and session.profiled:
-        print(ws.emulator.Profile(session.profiled))
-    if page and session.profiled:
-        ws.emulator.Profile(session.profiled).to_html(page)
+    if options.profile and gpu.profiled:
+        print(ws.emulator.Profile(gpu.profiled))
+    if page and gpu.profiled:
+        ws.emulator.Profile(gpu.profiled).to_html(page)
     sys.stdout.flush()
-    print(session.summary(), file=sys.stderr)
-    return status or int(bool(session.findings))
+    print(gpu.summary(), file=sys.stderr)
+    return status or int(bool(gpu.findings))
 
 
 def _run_program(command: list[str], is_module: bool, findings: Callable[[], list[str]]) -> int:

@@ -23,7 +23,8 @@ import torch
 from torch.utils import _device
 from torch.utils._pytree import tree_leaves
 
-from warpsmith.cli.emulated.session import Session
+from warpsmith.cli.emulated.gpu import EmulatedGpu
+from warpsmith.errors import DeviceError
 
 GPU, _GPU_AS_CPU = torch.device("cuda", 0), torch.device("cpu", 0)
 _MEMORY_BYTES, _L2_BYTES = 80 << 30, 50 << 20
@@ -73,9 +74,9 @@ def _names_gpu(device: Any) -> bool:
 class _Placement(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused-ignore]
     """Runs on the CPU what is meant for the GPU, and marks the results."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, gpu: EmulatedGpu) -> None:
         super().__init__()
-        self._session = session
+        self._gpu = gpu
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
@@ -124,8 +125,8 @@ class _Placement(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unuse
         if question == "data_ptr":
             if not asks or _caller().startswith("triton.") or not tensor.numel():
                 return tensor.data_ptr()
-            with self._session.lock:
-                return self._session.device.address_of(tensor)
+            with self._gpu.lock:
+                return self._gpu.device.address_of(tensor)
         device = GPU if asks else _GPU_AS_CPU
         if _caller() == "torch.utils.checkpoint":  # It compares with what it saw with the mode off.
             device = tensor.device
@@ -174,7 +175,7 @@ def _set_device(device: object) -> None:
 
 
 def _no_graphs(*args: object, **kwargs: object) -> None:
-    raise NotImplementedError("warpsmith emulate does not cover CUDA graphs")
+    raise DeviceError("warpsmith emulate does not cover CUDA graphs")
 
 
 def _answer_program(module: Any, **answers: Any) -> None:
@@ -207,13 +208,13 @@ def _on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
     return swapped
 
 
-def _fake_queries(session: Session) -> None:
+def _fake_queries(gpu: EmulatedGpu) -> None:
     for name in "Stream", "Event", "device", "device_of":
         setattr(torch.cuda, name, type(name, (_Queued,), {}))
-    info, stream = session.info, torch.cuda.Stream()
+    info, stream = gpu.info, torch.cuda.Stream()
     major, minor = divmod(info.capability, 10)
     properties = types.SimpleNamespace(
-        name=f"NVIDIA {session.device.name}",
+        name=f"NVIDIA {gpu.device.name}",
         major=major,
         minor=minor,
         multi_processor_count=info.num_sms,
@@ -292,13 +293,13 @@ def _fake_device_arguments() -> None:
     torch.Generator = AnyGenerator("Generator", (real_generator,), {"device": GPU})
 
 
-def install(session: Session) -> None:
+def install(gpu: EmulatedGpu) -> None:
     """From now on, the process seems to have a GPU."""
     os.environ["TORCHDYNAMO_DISABLE"] = "1"
     torch.jit._state.disable()
-    _fake_queries(session)
+    _fake_queries(gpu)
     _fake_device_arguments()
-    mode = _Placement(session)
+    mode = _Placement(gpu)
 
     def placed(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)

@@ -18,7 +18,7 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia import driver as nvidia
 from triton.runtime import _allocation
 
-from warpsmith.cli.emulated.session import Session
+from warpsmith.cli.emulated.gpu import EmulatedGpu
 from warpsmith.cli.emulated.torch_cuda import GPU
 from warpsmith.cli.emulated.triton_lines import with_users_lines
 from warpsmith.emulator import TensorMap
@@ -52,11 +52,11 @@ def _scalar(kind: str, value: Any) -> object:
 class _Utilities:
     """What Triton asks of `driver.active.utils`."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, gpu: EmulatedGpu) -> None:
+        self._gpu = gpu
 
     def get_device_properties(self, device: object) -> dict[str, int]:
-        info = self._session.info
+        info = self._gpu.info
         return {
             "max_shared_mem": info.shared_bytes,
             "multiprocessor_count": info.num_sms,
@@ -103,8 +103,8 @@ class _Utilities:
 class _Launcher:
     """Launches one compiled kernel."""
 
-    def __init__(self, session: Session, files: dict[str, _Files], src: Any, metadata: Any) -> None:
-        self._session, self._files = session, files
+    def __init__(self, gpu: EmulatedGpu, files: dict[str, _Files], src: Any, metadata: Any) -> None:
+        self._gpu, self._files = gpu, files
         self._src, self._metadata = src, metadata
 
     def _read(self, suffix: str) -> str:
@@ -124,7 +124,7 @@ class _Launcher:
 
     def __call__(self, x: int, y: int, z: int, stream: int, function: Any, *rest: Any) -> None:
         _, description, enter_hook, exit_hook, *args = rest
-        session, metadata = self._session, self._metadata
+        gpu, metadata = self._gpu, self._metadata
         if x * y * z == 0:
             return
         ctas = metadata.num_ctas
@@ -144,8 +144,8 @@ class _Launcher:
 
         if enter_hook:
             enter_hook(description)
-        with session.launching(metadata.name), torch._C.DisableTorchFunction():
-            profile = session.device.launch(
+        with gpu.launching(metadata.name), torch._C.DisableTorchFunction():
+            profile = gpu.device.launch(
                 self._ptx,
                 metadata.name,
                 [value for _, value in named],
@@ -153,15 +153,15 @@ class _Launcher:
                 block=(32 * metadata.num_warps,),
                 cluster=(ctas,),
                 shared_bytes=metadata.shared,
-                seed=session.seed,
-                max_steps=session.max_steps,
+                seed=gpu.seed,
+                max_steps=gpu.max_steps,
                 registers=function.registers,
                 names=[name for name, _ in named],
-                profile=session.profiles,
+                profile=gpu.profiles,
                 follows_pointers=self._follows_pointers,
             )
             if profile is not None:
-                session.profiled += profile.launches
+                gpu.profiled += profile.launches
         if exit_hook:
             exit_hook(description)
 
@@ -201,11 +201,11 @@ def _descriptor(descriptor: Any, layout: object) -> list[object]:
 
 
 class _Driver(nvidia.CudaDriver):  # type: ignore[misc]
-    def __init__(self, session: Session) -> None:
-        self._target = GPUTarget("cuda", session.info.capability, 32)
+    def __init__(self, gpu: EmulatedGpu) -> None:
+        self._target = GPUTarget("cuda", gpu.info.capability, 32)
         self._files: dict[str, _Files] = {}
-        self.utils = _Utilities(session)
-        self.launcher_cls = functools.partial(_Launcher, session, self._files)
+        self.utils = _Utilities(gpu)
+        self.launcher_cls = functools.partial(_Launcher, gpu, self._files)
         self.get_current_device = lambda: 0
         self.set_current_device = lambda device: None
         self.get_current_stream = lambda device=None: 0
@@ -227,9 +227,9 @@ class _Driver(nvidia.CudaDriver):  # type: ignore[misc]
         return torch.empty(0)
 
 
-def install(session: Session) -> None:
+def install(gpu: EmulatedGpu) -> None:
     """Makes the emulator Triton's driver."""
-    driver = _Driver(session)
+    driver = _Driver(gpu)
     triton.runtime.driver.set_active(driver)
     triton.runtime.driver._default = driver
     triton.knobs.runtime.kernel_load_start_hook.add(driver.note_files)

@@ -10,7 +10,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 from triton.runtime.autotuner import Autotuner
 
-from warpsmith.cli.emulated.session import Session
+from warpsmith.cli.emulated.gpu import EmulatedGpu
 from warpsmith.cli.emulated.triton_driver import tensor_behind
 from warpsmith.errors import EmulationError, Place
 
@@ -24,9 +24,9 @@ _SUM_TOLERANCE, _MOST_FOR_SUMS = 2e-6, 1e-3
 class _Tuning:
     """The trials of one call."""
 
-    def __init__(self, session: Session, tuner: Any, arguments: dict[str, Any]) -> None:
+    def __init__(self, gpu: EmulatedGpu, tuner: Any, arguments: dict[str, Any]) -> None:
         self.chosen: object = None
-        self._session, self._tuner = session, tuner
+        self._gpu, self._tuner = gpu, tuner
         self._tensors = [
             (name, tensor.data)
             for name, value in arguments.items()
@@ -82,7 +82,7 @@ class _Tuning:
                 cause = f"{runs} of {code.co_name} disagree on `{name}`: {difference}"
                 place = Place(code.co_filename, code.co_firstlineno, 0, "")
                 error = EmulationError("mismatch", cause, place, buffer=name, help=hint)
-                self._session.record(error)
+                self._gpu.record(error)
                 raise error
 
 
@@ -127,7 +127,7 @@ def _variant(arguments: dict[str, Any]) -> str:
     )
 
 
-def install(session: Session, compare: bool) -> None:
+def install(gpu: EmulatedGpu, compare: bool) -> None:
     """With `compare`, every configuration runs, and all must give the same results."""
     run, bench = Autotuner.run, Autotuner._bench
     seen: set[tuple[object, str]] = set()
@@ -137,8 +137,8 @@ def install(session: Session, compare: bool) -> None:
         if compare and (variant := (tuner, _variant(arguments))) not in seen:
             seen.add(variant)
             tuner.cache.clear()
-        with session.lock:
-            tuner.tuning = _Tuning(session, tuner, arguments)
+        with gpu.lock:
+            tuner.tuning = _Tuning(gpu, tuner, arguments)
             try:
                 kernel = run(tuner, *args, **keywords)
                 tuner.tuning.check_last_run()
@@ -153,10 +153,10 @@ def install(session: Session, compare: bool) -> None:
         if tuner.tuning.chosen is not None and not compare:
             return _SLOWER
         tuner.do_bench = lambda launch, quantiles: tuner.tuning.attempt(config, launch)
-        profiled = len(session.profiled)
+        profiled = len(gpu.profiled)
         times = bench(tuner, *args, config=config, **keywords)
         if times is _FASTEST:  # It is profiled when it runs again.
-            del session.profiled[profiled:]
+            del gpu.profiled[profiled:]
         return times
 
     # These choices must not reach the cache of timings, which a real GPU would then believe.

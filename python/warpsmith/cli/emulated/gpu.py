@@ -17,7 +17,7 @@ from warpsmith.runtime.emulating import Emulation, launcher
 from warpsmith.runtime.launch_checks import emulation_options
 
 
-class Session:
+class EmulatedGpu:
     """The GPU that a program is given, and what has happened on it."""
 
     def __init__(self, arch: str, seed: int, max_steps: int, profiles: bool) -> None:
