@@ -66,21 +66,21 @@ class Layer(nn.Module):
         self.gate_up_proj = joined(mlp.gate_proj, mlp.up_proj)
         self.down_proj = joined(mlp.down_proj)
 
-    def forward(self, hidden_states, position_embeddings, starts=None, cache=None, **_):
+    def forward(self, hidden_states, position_embeddings, starts=None, paged=None, **_):
         batch, length, hidden = hidden_states.shape
         x = hidden_states.reshape(-1, hidden)
         qkv = self.qkv_proj(self.input_layernorm(x)).view(len(x), -1, self.size)
         cos, sin = (angles.reshape(-1, self.size) for angles in position_embeddings)
         sizes = {"heads": self.heads, "kv_heads": self.kv_heads, "size": self.size}
-        if cache is None:
+        if paged is None:
             q, k, v = fused.rope(qkv, cos, sin, **sizes)
             mixed = varlen_attention(q, k, v, starts, starts, causal=True)
         else:
-            k, v = cache.keys[self.index], cache.values[self.index]
-            slots = cache.slots, k.flatten(0, 1), v.flatten(0, 1)
+            k, v = paged.keys[self.index], paged.values[self.index]
+            slots = paged.slots, k.flatten(0, 1), v.flatten(0, 1)
             q = fused.rope_and_append(qkv, cos, sin, *slots, **sizes)
             q = q.view(batch, length, self.heads, self.size).transpose(1, 2)
-            mixed = paged_attention(q, k, v, cache.table, cache.lengths).transpose(1, 2)
+            mixed = paged_attention(q, k, v, paged.table, paged.lengths).transpose(1, 2)
         x = self.o_proj.add_to(x, mixed.reshape(len(x), -1))
         gate_up = self.gate_up_proj(self.post_attention_layernorm(x))
         x = self.down_proj.add_to(x, fused.swiglu(gate_up, width=self.width))
@@ -90,11 +90,12 @@ class Layer(nn.Module):
 def find_sequences(model, args, options):
     """Gives the layers the first token of each sequence. Several may be packed in one row."""
     mask, positions = options.get("attention_mask"), options.get("position_ids")
-    if args or options.get("past_key_values") is not None or options.get("use_cache"):
+    caches = [options.get(name) for name in ("past_key_values", "cache")]  # by version
+    if args or options.get("use_cache") or any(each is not None for each in caches):
         raise ValueError("pass the model's arguments by keyword, and use generate() for a cache")
     if mask is not None and (mask.ndim != 2 or not mask.all()):
         raise ValueError("pack the sequences, with position_ids, in place of padding them")
-    if "cache" in options:
+    if "paged" in options:
         return None
     tokens = options["input_ids"] if options["input_ids"] is not None else options["inputs_embeds"]
     batch, length = tokens.shape[:2]
@@ -164,7 +165,7 @@ class PagedCache:
 def step(model, cache, tokens):
     """Appends (batch, count) tokens and gives the next logits, without waiting for the GPU."""
     positions = cache.extend(tokens.shape[1])
-    outputs = model(input_ids=tokens, position_ids=positions, cache=cache, logits_to_keep=1)
+    outputs = model(input_ids=tokens, position_ids=positions, paged=cache, logits_to_keep=1)
     return outputs.logits[:, 0]
 
 
