@@ -38,7 +38,7 @@ def _numpy_view(info: arrays.ArrayInfo) -> NDArray[Any]:
     memory = (ctypes.c_char * (info.stop - info.start)).from_address(info.start)
     dtype = "uint8" if info.dtype.startswith("float4") else info.dtype
     strides = [stride * info.itemsize for stride in info.strides]
-    return np.ndarray(info.shape, dtype, memory, info.address - info.start, strides)
+    return np.ndarray(info.shape, dtype, memoryview(memory), info.address - info.start, strides)
 
 
 class _GpuBackup:
