@@ -10,14 +10,8 @@ from collections.abc import Callable
 
 from warpsmith import core_language as T
 from warpsmith.lang.checks import constant
-from warpsmith.lang.types import Expr, Int, Scalar
-
-
-def _stored(value: Expr) -> Scalar:
-    """A variable, which a kernel receives as it is and does not compute again."""
-    scalar = T.local_scalar(value.dtype)
-    T.store(scalar, value)
-    return scalar
+from warpsmith.lang.scalars import materialize
+from warpsmith.lang.types import Expr, Int
 
 
 @T.meta_class
@@ -28,8 +22,8 @@ class FastDivisor:
     """
 
     def __init__(self, value: Int) -> None:
-        self.value = _stored(T.uint32(T.max(value, 1)))
-        self.reciprocal = _stored(T.uint32(2**32 - 1) // self.value)
+        self.value = materialize(T.uint32(T.max(value, 1)))
+        self.reciprocal = materialize(T.uint32(2**32 - 1) // self.value)
 
     def divmod(self, x: Int) -> tuple[Expr, Expr]:
         """The quotient and remainder of an int32 that is not negative, as pure expressions."""
@@ -58,12 +52,12 @@ class RasterOrder:
     ) -> None:
         self.group = constant(group, "a raster order's group", 1)
         tiles_m, tiles_n = T.int32(tiles_m), T.int32(tiles_n)
-        self.tiles_n, self.count = _stored(tiles_n), _stored(tiles_m * tiles_n)
+        self.tiles_n, self.count = materialize(tiles_n), materialize(tiles_m * tiles_n)
         self.matrix_tiles = None if batches is None else FastDivisor(self.count)
         if batches is not None:
-            self.count = _stored(self.count * batches)
+            self.count = materialize(self.count * batches)
         self.group_tiles = FastDivisor(group * tiles_n)
-        self.full_groups = _stored(T.uint32(tiles_m // group))
+        self.full_groups = materialize(T.uint32(tiles_m // group))
         self.last_rows = FastDivisor(tiles_m % group)
 
     def batch(self, index: Int) -> tuple[Int, Int]:

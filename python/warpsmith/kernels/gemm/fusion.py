@@ -10,8 +10,8 @@ from warpsmith.errors import ArgumentError
 from warpsmith.kernels.gemm.operands import OUT_DTYPES
 from warpsmith.kernels.parts.approximations import FOR_16_BITS
 from warpsmith.kernels.parts.epilogue import Fusion
-from warpsmith.kernels.parts.scalars import materialize
 from warpsmith.lang import FastDivisor
+from warpsmith.lang.scalars import materialize
 from warpsmith.lang.types import Buffer, Expr
 from warpsmith.ops import ArrayInfo, Shaped, Traced, bind
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from warpsmith import T, Tx
 from warpsmith.kernels.parts.operand import transposed
-from warpsmith.kernels.parts.scalars import materialize
-from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
+from warpsmith.kernels.parts.tma import swizzle_elements
+from warpsmith.lang.scalars import materialize
 from warpsmith.lang.types import Buffer, Expr
 
 THREADS = 256
@@ -24,7 +24,7 @@ def repacked(X: Buffer, dtype: str, row_major: bool, transposes: bool) -> Buffer
     """
     source = X if row_major else transposed(X)
     *batch, rows, length = source.shape
-    unit = SWIZZLE_BYTES // np.dtype(dtype).itemsize
+    unit = swizzle_elements(dtype)
     pitch, count = materialize(T.ceildiv(length, unit) * unit), math.prod(batch)
     padded = T.workspace((count, rows, pitch), dtype)
     _copy_rows(source, padded, transposes)

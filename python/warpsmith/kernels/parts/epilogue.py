@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from warpsmith import T, Tx
 from warpsmith.builder.primitives import Tile
 from warpsmith.kernels.parts.operand import transposed
-from warpsmith.kernels.parts.scalars import materialize
+from warpsmith.lang.scalars import materialize
 from warpsmith.lang.types import Buffer, Expr, Int, Region
 
 _Index = TypeVar("_Index")

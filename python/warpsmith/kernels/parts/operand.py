@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from warpsmith import T
 from warpsmith.kernels.parts.scalars import ceildiv
-from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
+from warpsmith.kernels.parts.tma import SWIZZLE_BYTES, swizzle_elements
 from warpsmith.lang import SMEMPool
 from warpsmith.lang.types import Buffer, Expr, Int, Region
 
@@ -31,7 +29,7 @@ class SharedOperand:
         self, memory: SMEMPool | Buffer, X: Buffer, k_major: bool, stages: int, rows: int
     ) -> None:
         self.k_major, self.rows = k_major, rows
-        self.tile_k = SWIZZLE_BYTES // np.dtype(X.dtype).itemsize
+        self.tile_k = swizzle_elements(X.dtype)
         self.source = X if k_major else transposed(X)
         self.padded_rows = rows if k_major else ceildiv(rows, self.tile_k) * self.tile_k
         self.stage_bytes = self.padded_rows * SWIZZLE_BYTES

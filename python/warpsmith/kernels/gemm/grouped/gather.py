@@ -6,11 +6,9 @@ only some 25 GB/s for each SM. That doubles its time if the groups are tall.
 
 from __future__ import annotations
 
-import numpy as np
-
 from warpsmith import T, Tx
-from warpsmith.kernels.parts.scalars import materialize
-from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
+from warpsmith.kernels.parts.tma import swizzle_elements
+from warpsmith.lang.scalars import materialize
 from warpsmith.lang.types import Buffer
 
 TILE = 8192  # elements
@@ -18,7 +16,7 @@ TILE = 8192  # elements
 
 def gathered(X: Buffer, indices: Buffer, width: int) -> Buffer:
     """`X[indices]`, with zeros for an index outside X. A CTA copies `width` columns."""
-    unit = SWIZZLE_BYTES // np.dtype(X.dtype).itemsize
+    unit = swizzle_elements(X.dtype)
     shape, pitch = (indices.shape[0], X.shape[1]), materialize(T.ceildiv(X.shape[1], unit) * unit)
     padded = T.workspace((shape[0], pitch), X.dtype)
     _gather(padded, X, indices, TILE // width, width)

@@ -9,8 +9,8 @@ from warpsmith.builder.primitives import Tile
 from warpsmith.kernels.gemm.grouped.scheduler import Work
 from warpsmith.kernels.gemm.sm90.mainloop import Load, Mainloop
 from warpsmith.kernels.parts.operand import SharedOperand
-from warpsmith.kernels.parts.scalars import materialize
 from warpsmith.lang import Pipeline, Stage
+from warpsmith.lang.scalars import materialize
 from warpsmith.lang.types import Bool, Expr, Int
 
 GATHERED_ROWS = 32  # by one copy of one warp

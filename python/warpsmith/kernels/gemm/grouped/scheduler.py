@@ -12,9 +12,9 @@ from typing import NamedTuple
 from warpsmith import T, Tx
 from warpsmith.kernels.gemm.grouped.tiling import ROW_STEP
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
-from warpsmith.kernels.parts.scalars import materialize
 from warpsmith.lang import MBarrier, Pipeline, SMEMPool
 from warpsmith.lang.pipeline import Scope
+from warpsmith.lang.scalars import materialize
 from warpsmith.lang.types import Bool, Buffer, Expr, Int
 
 ALL_LANES = 0xFFFFFFFF

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from warpsmith import T, Tx
 from warpsmith.kernels.gemm.sm100.tiling import CTA_M
 from warpsmith.kernels.parts.epilogue import TileWriter
 from warpsmith.kernels.parts.fragments import warp_rows
-from warpsmith.kernels.parts.tma import SWIZZLE_BYTES
+from warpsmith.kernels.parts.tma import swizzle_elements
 from warpsmith.lang import SMEMPool
 from warpsmith.lang.types import Bool, Buffer, Expr, Int
 
@@ -24,7 +22,7 @@ class Epilogue:
 
     def __init__(self, pool: SMEMPool, writer: TileWriter, tile_n: int) -> None:
         self.writer, self.tile_n, self.dtype = writer, tile_n, writer.C.dtype
-        self.columns = SWIZZLE_BYTES // np.dtype(self.dtype).itemsize
+        self.columns = swizzle_elements(self.dtype)
         if writer.aligned:
             self.smem = pool.alloc_mma((2, CTA_M, self.columns), self.dtype)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from warpsmith import T
 from warpsmith.kernels.gemm.sm90.tiling import Tiling
 from warpsmith.kernels.gemm.spec import GemmSpec
-from warpsmith.kernels.parts.scalars import materialize
 from warpsmith.lang import RasterOrder, RasterScheduler
+from warpsmith.lang.scalars import materialize
 from warpsmith.lang.types import Expr, Int
 
 
